@@ -19,12 +19,12 @@ from setuptools.errors import CCompilerError
 
 CHECKED = os.environ.get("FASTSVM_CHECKED") == "1"
 MSVC = sys.platform == "win32"
-CORE = Path("fastsvm", "_core")
+PACKAGE = Path("fastsvm")
 # Cython does not notice a change of directives, so each kind of build has its own folder.
 GENERATED = Path("build", "checked" if CHECKED else "release")
 
 # Cython's support for memoryviews, which would otherwise be compiled again in every module.
-SHARED = "fastsvm._core._cyutility"
+SHARED = "fastsvm._runtime._cyutility"
 
 # The last two let loops with comparisons vectorise. Unlike fast-math, they change no result.
 OPTIMISE = ["/O2"] if MSVC else ["-O3", "-g0", "-fno-trapping-math", "-fno-math-errno"]
@@ -47,20 +47,24 @@ if only := os.environ.get("FASTSVM_BUILD_SIMD"):
     INSTRUCTION_SETS = {only: INSTRUCTION_SETS[only]}
 
 
+def module_name(path: Path) -> str:
+    return ".".join(path.with_suffix("").parts)
+
+
 def extensions() -> list[Extension]:
-    """One module for each source in _core, and one for each source in simd and instruction set."""
+    """One module for each Cython source, and in a simd folder one for each instruction set."""
     modules = [
-        Extension(f"fastsvm._core.{path.stem}", [str(path)], extra_compile_args=[*OPTIMISE])
-        for path in sorted(CORE.glob("*.pyx"))
+        Extension(module_name(path), [str(path)], extra_compile_args=[*OPTIMISE])
+        for path in sorted(PACKAGE.glob("*/*.pyx"))
     ]
     modules.append(Extension(SHARED, [], extra_compile_args=[*OPTIMISE]))
     GENERATED.mkdir(parents=True, exist_ok=True)
-    for path in sorted(CORE.glob("simd/*.pyx")):
+    for path in sorted(PACKAGE.glob("*/simd/*.pyx")):
         for name, (flags, vector_bytes) in INSTRUCTION_SETS.items():
             copy = shutil.copy2(path, GENERATED / f"{path.stem}_{name}.pyx")
             modules.append(
                 Extension(
-                    f"fastsvm._core.simd.{path.stem}_{name}",
+                    f"{module_name(path)}_{name}",
                     [str(copy)],
                     extra_compile_args=OPTIMISE + flags,
                     define_macros=[("VECTOR_BYTES", str(vector_bytes))],

@@ -3,8 +3,8 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
-from fastsvm._core import simd as _simd  # noqa: F401  (first, to explain an unbuilt checkout)
-from fastsvm._fit import parallel as _parallel  # noqa: F401  (starts watching for a fork)
+from fastsvm._runtime import parallel as _parallel  # noqa: F401  (starts watching for a fork)
+from fastsvm._runtime import simd as _simd  # noqa: F401  (first, to explain an unbuilt checkout)
 from fastsvm._version import __version__ as __version__
 
 # Importing scikit-learn takes longer than many a fit, and the command line does without it.
@@ -15,9 +15,9 @@ _NAMES = {
     "_estimators.linear": ("LinearSVC", "LinearSVR", "l1_min_c"),
     "_estimators.nystroem": ("NystroemSVC", "NystroemSVR"),
     "_estimators.tunable_kernel": ("TunableKernel", "kernel"),
-    "_estimators.compare": ("Comparison", "compare_with_sklearn"),
-    "_estimators.conversion": ("from_sklearn", "to_sklearn"),
-    "_estimators.storage": ("load", "save"),
+    "_exchange.compare": ("Comparison", "compare_with_sklearn"),
+    "_exchange.conversion": ("from_sklearn", "to_sklearn"),
+    "_exchange.storage": ("load", "save"),
     "_search.grid": ("GridSearchCV",),
     "_show_versions": ("show_versions",),
 }
@@ -27,10 +27,6 @@ _SUBMODULES = ("cluster", "io", "plot", "textbook")
 if TYPE_CHECKING:
     from fastsvm._estimators.classifiers import SVC as SVC
     from fastsvm._estimators.classifiers import NuSVC as NuSVC
-    from fastsvm._estimators.compare import Comparison as Comparison
-    from fastsvm._estimators.compare import compare_with_sklearn as compare_with_sklearn
-    from fastsvm._estimators.conversion import from_sklearn as from_sklearn
-    from fastsvm._estimators.conversion import to_sklearn as to_sklearn
     from fastsvm._estimators.linear import LinearSVC as LinearSVC
     from fastsvm._estimators.linear import LinearSVR as LinearSVR
     from fastsvm._estimators.linear import l1_min_c as l1_min_c
@@ -40,10 +36,14 @@ if TYPE_CHECKING:
     from fastsvm._estimators.nystroem import NystroemSVR as NystroemSVR
     from fastsvm._estimators.regressors import SVR as SVR
     from fastsvm._estimators.regressors import NuSVR as NuSVR
-    from fastsvm._estimators.storage import load as load
-    from fastsvm._estimators.storage import save as save
     from fastsvm._estimators.tunable_kernel import TunableKernel as TunableKernel
     from fastsvm._estimators.tunable_kernel import kernel as kernel
+    from fastsvm._exchange.compare import Comparison as Comparison
+    from fastsvm._exchange.compare import compare_with_sklearn as compare_with_sklearn
+    from fastsvm._exchange.conversion import from_sklearn as from_sklearn
+    from fastsvm._exchange.conversion import to_sklearn as to_sklearn
+    from fastsvm._exchange.storage import load as load
+    from fastsvm._exchange.storage import save as save
     from fastsvm._search.grid import GridSearchCV as GridSearchCV
     from fastsvm._show_versions import show_versions as show_versions
 else:

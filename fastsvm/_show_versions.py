@@ -5,9 +5,9 @@ from importlib.metadata import version
 
 from threadpoolctl import threadpool_info
 
-from fastsvm._core import simd
-from fastsvm._core.threads import HAS_OPENMP
-from fastsvm._fit.parallel import thread_count
+from fastsvm._runtime import simd
+from fastsvm._runtime.parallel import thread_count
+from fastsvm._runtime.threads import HAS_OPENMP
 from fastsvm._version import __version__
 
 

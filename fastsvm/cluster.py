@@ -17,7 +17,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from fastsvm._core.threads import Monitor
 from fastsvm._estimators.blockwise import blockwise
 from fastsvm._estimators.parameters import (
     COMMON_RULES,
@@ -28,9 +27,10 @@ from fastsvm._estimators.parameters import (
     one_of,
 )
 from fastsvm._estimators.validation import check_samples, check_weights
-from fastsvm._fit.arrays import Floats
-from fastsvm._fit.kmeans import Clustering, Points, lloyd, plus_plus
-from fastsvm._fit.parallel import single_blas_thread, thread_count
+from fastsvm._kmeans.lloyd import Clustering, Points, lloyd, plus_plus
+from fastsvm._runtime.arrays import Floats
+from fastsvm._runtime.parallel import single_blas_thread, thread_count
+from fastsvm._runtime.threads import Monitor
 
 __all__ = ["KMeans"]
 

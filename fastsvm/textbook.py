@@ -24,7 +24,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_X_y
 
-from fastsvm._fit.arrays import Floats
+from fastsvm._runtime.arrays import Floats
 
 __all__ = ["Step", "platt_smo", "simplified_smo"]
 

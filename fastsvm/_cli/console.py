@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from fastsvm._fit.arrays import Floats
+from fastsvm._runtime.arrays import Floats
 
 _FIRST_SHOWN, _REDRAWN = 0.5, 0.1  # Seconds.
 

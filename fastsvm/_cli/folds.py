@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastsvm._fit.arrays import Indices
+from fastsvm._runtime.arrays import Indices
 
 
 def _c_library_random() -> Iterator[int]:

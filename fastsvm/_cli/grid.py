@@ -20,8 +20,8 @@ from fastsvm._cli.problem import MACHINE_OPTIONS, load_problem
 from fastsvm._estimators.parameters import integer
 from fastsvm._files.models import CLASSIFIERS, REGRESSORS
 from fastsvm._files.streams import check_destination, writer
-from fastsvm._fit.arrays import Floats, Matrix
-from fastsvm._fit.kernels import Kernel
+from fastsvm._kernels.matrices import Kernel
+from fastsvm._runtime.arrays import Floats, Matrix
 
 _MOST_STEPS = 1000
 
@@ -56,8 +56,8 @@ def _powers(flag: str, text: str) -> list[float]:
 
 def _scores(X: Matrix, y: Floats, kernel: Kernel, grid: dict[str, Any], arguments: Any) -> Any:
     """Each candidate's parameters and its score over all the held-out rows, as svm-train's -v."""
-    from fastsvm._estimators.exchange import NAMES  # Not before now, so that --help is quick.
-    from fastsvm._estimators.state import class_named
+    from fastsvm._exchange.libsvm_arrays import NAMES  # Not before now, so that --help is quick.
+    from fastsvm._exchange.state import class_named
     from fastsvm._search.grid import GridSearchCV
 
     settings = vars(arguments) | kernel._asdict() | {"kernel": kernel.name}

@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from fastsvm._core.threads import Monitor
+from fastsvm._dual.trainer import Outcome, Settings
 from fastsvm._files.models import CLASSIFIERS, REGRESSORS, LibsvmModel
-from fastsvm._fit import prediction, training
-from fastsvm._fit.arrays import Floats, Indices, Matrix
-from fastsvm._fit.kernels import Kernel, KernelMatrix
-from fastsvm._fit.parallel import thread_count
-from fastsvm._fit.probability import assign_folds, inlier_probability
-from fastsvm._fit.trainer import Outcome, Settings
-from fastsvm._fit.training import Solution
+from fastsvm._kernels.matrices import Kernel, KernelMatrix
+from fastsvm._model import prediction
+from fastsvm._model.probability import assign_folds, inlier_probability
+from fastsvm._runtime.arrays import Floats, Indices, Matrix
+from fastsvm._runtime.parallel import thread_count
+from fastsvm._runtime.threads import Monitor
+from fastsvm._train import training
+from fastsvm._train.training import Solution
 
 
 def group_classes(y: Floats) -> tuple[Indices, Indices]:

@@ -11,7 +11,7 @@ from fastsvm._cli.options import DATA_FILE, QUIET, THREADS, Option, destination,
 from fastsvm._files.models import REGRESSORS, LibsvmModel, read_model
 from fastsvm._files.rows import Rows, blocks_of_rows, join, kernel_values, write_rows
 from fastsvm._files.streams import check_destination, name_of, writer
-from fastsvm._fit.arrays import Floats
+from fastsvm._runtime.arrays import Floats
 
 FILES = {
     "test_file": DATA_FILE,

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastsvm._files.ranges import Ranges
 from fastsvm._files.rows import ENTRIES_PER_WRITE, Rows
-from fastsvm._fit.arrays import Floats, Indices
+from fastsvm._runtime.arrays import Floats, Indices
 
 
 def _positions(features: Indices, indices: Any) -> Indices:

@@ -6,8 +6,8 @@ import numpy as np
 
 from fastsvm._cli.machine import class_costs, group_classes
 from fastsvm._files.models import LibsvmModel
-from fastsvm._fit.arrays import Floats
-from fastsvm._fit.training import Solution
+from fastsvm._runtime.arrays import Floats
+from fastsvm._train.training import Solution
 
 
 def _problem(n_iter: float, extra: str, objective: float, rho: float, n: int, n_bound: int) -> str:

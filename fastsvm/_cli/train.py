@@ -12,13 +12,13 @@ from fastsvm._cli.machine import Predictor, fit, group_classes
 from fastsvm._cli.options import DATA_FILE, QUIET, Option, UsageError, destination, source, up_to
 from fastsvm._cli.problem import MACHINE_OPTIONS, load_problem
 from fastsvm._cli.summary import describe
-from fastsvm._core.threads import Monitor
 from fastsvm._estimators.parameters import integer
 from fastsvm._files.models import CLASSIFIERS, REGRESSORS, LibsvmModel, write_model
 from fastsvm._files.streams import check_destination
-from fastsvm._fit.arrays import Floats, Matrix
-from fastsvm._fit.probability import N_FOLDS, density_marks, laplace_scale
-from fastsvm._fit.training import why_unconverged
+from fastsvm._model.probability import N_FOLDS, density_marks, laplace_scale
+from fastsvm._runtime.arrays import Floats, Matrix
+from fastsvm._runtime.threads import Monitor
+from fastsvm._train.training import why_unconverged
 
 FILES = {
     "training_file": DATA_FILE,

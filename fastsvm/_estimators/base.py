@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
-from fastsvm._core.threads import Monitor
 from fastsvm._estimators.parameters import Rule, check_parameters
-from fastsvm._estimators.progress import N_STEPS, CallbackSteps, ProgressPrinter
-from fastsvm._fit.expansion import Expansion
+from fastsvm._model.expansion import Expansion
+from fastsvm._runtime.progress import N_STEPS, CallbackSteps, ProgressPrinter
+from fastsvm._runtime.threads import Monitor
 
 try:
     from sklearn.callback import CallbackSupportMixin, with_callbacks

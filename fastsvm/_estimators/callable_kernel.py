@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import _safe_indexing  # Public API, despite the name.
 
-from fastsvm._fit.arrays import Floats, Indices
-from fastsvm._fit.kernels import CallbackMatrix, KernelMatrix, StoredMatrix
+from fastsvm._kernels.matrices import CallbackMatrix, KernelMatrix, StoredMatrix
+from fastsvm._runtime.arrays import Floats, Indices
 
 # Up to this many rows, one call for the whole matrix is quicker than many for blocks.
 _WHOLE_MATRIX_ROWS = 1024

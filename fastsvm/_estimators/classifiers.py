@@ -9,20 +9,25 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.metaestimators import available_if
 
-from fastsvm._core.pairwise import class_scores
-from fastsvm._core.threads import Monitor
 from fastsvm._estimators.blockwise import blockwise
 from fastsvm._estimators.callable_kernel import take_rows
 from fastsvm._estimators.docstrings import documented
 from fastsvm._estimators.kernel_machine import KernelMachine
 from fastsvm._estimators.parameters import BOOLEAN, KERNEL_RULES, one_of
 from fastsvm._estimators.validation import check_labels, check_length, check_weights, class_weights
-from fastsvm._fit.arrays import Floats, Indices
-from fastsvm._fit.kernels import KernelMatrix
-from fastsvm._fit.pairs import pair_index
-from fastsvm._fit.prediction import PairVoter
-from fastsvm._fit.probability import assign_folds
-from fastsvm._fit.training import Solution, check_class_count, check_class_weights, train_classifier
+from fastsvm._kernels.matrices import KernelMatrix
+from fastsvm._model.pairwise import class_scores
+from fastsvm._model.prediction import PairVoter
+from fastsvm._model.probability import assign_folds
+from fastsvm._runtime.arrays import Floats, Indices
+from fastsvm._runtime.threads import Monitor
+from fastsvm._train.pairs import pair_index
+from fastsvm._train.training import (
+    Solution,
+    check_class_count,
+    check_class_weights,
+    train_classifier,
+)
 
 
 def _has_probability(classifier: "KernelClassifier") -> bool:

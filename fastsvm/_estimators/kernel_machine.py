@@ -17,17 +17,15 @@ from sklearn.base import clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from fastsvm._core.threads import Monitor
+from fastsvm._dual.trainer import Outcome, Settings
 from fastsvm._estimators.base import ExpansionSVM
 from fastsvm._estimators.callable_kernel import callable_matrix, count_rows, evaluate, take_rows
 from fastsvm._estimators.parameters import KERNEL_RULES
 from fastsvm._estimators.tunable_kernel import TunableKernel
 from fastsvm._estimators.validation import check_samples
-from fastsvm._fit.arrays import Floats, Indices
-from fastsvm._fit.expansion import ColumnExpansion, Expansion, LinearExpansion
-from fastsvm._fit.kernels import FormulaMatrix, Kernel, KernelMatrix
-from fastsvm._fit.parallel import thread_count
-from fastsvm._fit.prediction import (
+from fastsvm._kernels.matrices import FormulaMatrix, Kernel, KernelMatrix
+from fastsvm._model.expansion import ColumnExpansion, Expansion, LinearExpansion
+from fastsvm._model.prediction import (
     AnyWidthExpansion,
     build_expansion,
     decision_values,
@@ -37,8 +35,10 @@ from fastsvm._fit.prediction import (
     solver_centre,
     uncentred,
 )
-from fastsvm._fit.trainer import Outcome, Settings
-from fastsvm._fit.training import Solution, kernel_matrix, solver_settings, why_unconverged
+from fastsvm._runtime.arrays import Floats, Indices
+from fastsvm._runtime.parallel import thread_count
+from fastsvm._runtime.threads import Monitor
+from fastsvm._train.training import Solution, kernel_matrix, solver_settings, why_unconverged
 
 
 def _csr(*arguments: Any, **keywords: Any) -> Any:

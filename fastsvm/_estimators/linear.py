@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from fastsvm._core.threads import Monitor
 from fastsvm._estimators.blockwise import blockwise
 from fastsvm._estimators.linear_base import (
     LINEAR_RULES,
@@ -24,8 +23,9 @@ from fastsvm._estimators.validation import (
     check_targets,
     check_weights,
 )
-from fastsvm._fit.arrays import Floats
-from fastsvm._fit.linear.formulations import fit_classifier, fit_regressor, steepest_slope
+from fastsvm._linear.formulations import fit_classifier, fit_regressor, steepest_slope
+from fastsvm._runtime.arrays import Floats
+from fastsvm._runtime.threads import Monitor
 
 
 class LinearSVC(ClassifierMixin, BaseLinearSVM):

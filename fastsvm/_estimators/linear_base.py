@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from fastsvm._core.threads import Monitor
 from fastsvm._estimators.base import BaseSVM
 from fastsvm._estimators.parameters import BOOLEAN, COMMON_RULES, POSITIVE, integer, one_of
 from fastsvm._estimators.validation import check_samples, class_weights
-from fastsvm._fit.arrays import Floats, Indices
-from fastsvm._fit.linear.driver import LinearModel, Settings, Start
-from fastsvm._fit.linear.scores import linear_scores
-from fastsvm._fit.linear.tracker import Stop
-from fastsvm._fit.parallel import thread_count
+from fastsvm._linear.driver import LinearModel, Settings, Start
+from fastsvm._linear.scores import linear_scores
+from fastsvm._linear.tracker import Stop
+from fastsvm._runtime.arrays import Floats, Indices
+from fastsvm._runtime.parallel import thread_count
+from fastsvm._runtime.threads import Monitor
 
 LINEAR_RULES = {
     **COMMON_RULES,

@@ -8,18 +8,18 @@ from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
 
-from fastsvm._core.threads import Monitor
+from fastsvm._dual.trainer import Outcome
 from fastsvm._estimators.blockwise import blockwise
 from fastsvm._estimators.callable_kernel import self_similarity
 from fastsvm._estimators.docstrings import documented
 from fastsvm._estimators.kernel_machine import KernelMachine
 from fastsvm._estimators.validation import check_weights
-from fastsvm._fit.arrays import Floats, Indices
-from fastsvm._fit.expansion import FormulaExpansion
-from fastsvm._fit.kernels import KernelMatrix
-from fastsvm._fit.probability import inlier_probability
-from fastsvm._fit.trainer import Outcome
-from fastsvm._fit.training import Solution, train_detector
+from fastsvm._kernels.matrices import KernelMatrix
+from fastsvm._model.expansion import FormulaExpansion
+from fastsvm._model.probability import inlier_probability
+from fastsvm._runtime.arrays import Floats, Indices
+from fastsvm._runtime.threads import Monitor
+from fastsvm._train.training import Solution, train_detector
 
 
 class NoveltyDetector(OutlierMixin, KernelMachine):

@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from fastsvm._core.threads import Monitor
 from fastsvm._estimators.blockwise import blockwise
 from fastsvm._estimators.docstrings import documented
 from fastsvm._estimators.linear_base import linear_class_weights, winners
 from fastsvm._estimators.nystroem_base import NYSTROEM_RULES, BaseNystroem, gathered
 from fastsvm._estimators.parameters import Rule, one_of
 from fastsvm._estimators.validation import check_labels, check_targets, check_weights
-from fastsvm._fit.arrays import Floats
-from fastsvm._fit.linear.formulations import fit_classifier, fit_regressor
+from fastsvm._linear.formulations import fit_classifier, fit_regressor
+from fastsvm._runtime.arrays import Floats
+from fastsvm._runtime.threads import Monitor
 
 
 @documented

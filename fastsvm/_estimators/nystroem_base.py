@@ -10,7 +10,6 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags, assert_all_finite, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from fastsvm._core.threads import Monitor
 from fastsvm._estimators.base import ExpansionSVM
 from fastsvm._estimators.blockwise import is_dask_array, whole_rows
 from fastsvm._estimators.callable_kernel import evaluate
@@ -23,15 +22,16 @@ from fastsvm._estimators.parameters import (
     one_of,
 )
 from fastsvm._estimators.validation import check_samples
-from fastsvm._fit.arrays import Floats, Matrix
-from fastsvm._fit.expansion import ColumnExpansion, Expansion, FormulaExpansion
-from fastsvm._fit.kernels import Kernel
-from fastsvm._fit.linear.driver import LinearModel, Settings
-from fastsvm._fit.linear.streamed import BIAS, Stream
-from fastsvm._fit.nystroem.feature_map import AnyKernel, FeatureMap
-from fastsvm._fit.nystroem.landmarks import Moments, choose_landmarks, moments, scale_gamma
-from fastsvm._fit.nystroem.source import FeatureStream, LocalSource, Source, as_matrix
-from fastsvm._fit.parallel import single_blas_thread, thread_count
+from fastsvm._kernels.matrices import Kernel
+from fastsvm._linear.driver import LinearModel, Settings
+from fastsvm._linear.streamed import BIAS, Stream
+from fastsvm._model.expansion import ColumnExpansion, Expansion, FormulaExpansion
+from fastsvm._nystroem.feature_map import AnyKernel, FeatureMap
+from fastsvm._nystroem.landmarks import Moments, choose_landmarks, moments, scale_gamma
+from fastsvm._nystroem.source import FeatureStream, LocalSource, Source, as_matrix
+from fastsvm._runtime.arrays import Floats, Matrix
+from fastsvm._runtime.parallel import single_blas_thread, thread_count
+from fastsvm._runtime.threads import Monitor
 
 NYSTROEM_RULES = {
     **KERNEL_RULES,
@@ -106,7 +106,7 @@ class BaseNystroem(ExpansionSVM, LinearSolverSVM):
     def _source(self, X: Any, monitor: Monitor) -> Source:
         """The rows, checked for all but their values."""
         if is_dask_array(X):
-            from fastsvm._fit.nystroem.dask_source import DaskSource
+            from fastsvm._nystroem.dask_source import DaskSource
 
             source = DaskSource(whole_rows(X), _prepare_block, self._cache_bytes(0), monitor)
             check_samples(self, np.ones((min(source.shape[0], 1), X.shape[1])), reset=True)

@@ -7,15 +7,15 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from fastsvm._core.threads import Monitor
 from fastsvm._estimators.blockwise import blockwise
 from fastsvm._estimators.docstrings import documented
 from fastsvm._estimators.kernel_machine import KernelMachine
 from fastsvm._estimators.parameters import KERNEL_RULES, POSITIVE
 from fastsvm._estimators.validation import check_targets, check_weights
-from fastsvm._fit.arrays import Floats
-from fastsvm._fit.kernels import KernelMatrix
-from fastsvm._fit.training import Solution, train_regressor
+from fastsvm._kernels.matrices import KernelMatrix
+from fastsvm._runtime.arrays import Floats
+from fastsvm._runtime.threads import Monitor
+from fastsvm._train.training import Solution, train_regressor
 
 
 class KernelRegressor(RegressorMixin, KernelMachine):

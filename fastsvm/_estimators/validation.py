@@ -14,9 +14,9 @@ from sklearn.utils import check_array, column_or_1d, compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from fastsvm._core.checks import all_finite
-from fastsvm._fit.arrays import Floats, Indices, Matrix
-from fastsvm._fit.sparse import canonical_csr
+from fastsvm._runtime.arrays import Floats, Indices, Matrix
+from fastsvm._runtime.checks import all_finite
+from fastsvm._runtime.sparse import canonical_csr
 
 _FLOATS = (np.float64, np.float32)
 

@@ -16,7 +16,7 @@ import scipy.sparse as sp
 from numpy.lib import format as npy
 
 from fastsvm._files.streams import FormatError, is_path, name_of, output_stream
-from fastsvm._fit.sparse import canonical_csr
+from fastsvm._runtime.sparse import canonical_csr
 
 FORMAT = 1
 _CONTENTS = "contents.json"

@@ -8,7 +8,6 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, DTypeLike
 
-from fastsvm._core.text_rows import MAX_INDEX
 from fastsvm._files.rows import (
     ENTRIES_PER_WRITE,
     EXACT,
@@ -21,8 +20,9 @@ from fastsvm._files.rows import (
     write_rows,
 )
 from fastsvm._files.streams import File, fault_at, writer
-from fastsvm._fit.arrays import Floats, Indices, Matrix
-from fastsvm._fit.sparse import canonical_csr
+from fastsvm._files.text_rows import MAX_INDEX
+from fastsvm._runtime.arrays import Floats, Indices, Matrix
+from fastsvm._runtime.sparse import canonical_csr
 
 
 def check_count(name: str, value: Any) -> None:

@@ -2,7 +2,7 @@
 
 import re
 
-from fastsvm._core.text_rows import MAX_INDEX, Fault
+from fastsvm._files.text_rows import MAX_INDEX, Fault
 
 _ROW = "a row must be a label and then index:value entries"
 _SIGNATURES = {

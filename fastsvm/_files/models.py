@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsvm._core.text_rows import MAX_INDEX
 from fastsvm._files.faults import other_format, quoted
 from fastsvm._files.rows import (
     Rows,
@@ -20,10 +19,11 @@ from fastsvm._files.rows import (
     write_rows,
 )
 from fastsvm._files.streams import FormatError, fault_at, name_of, writer
-from fastsvm._fit.arrays import Floats, Indices, Matrix
-from fastsvm._fit.kernels import Kernel
-from fastsvm._fit.probability import N_MARKS
-from fastsvm._fit.training import MAX_CLASSES
+from fastsvm._files.text_rows import MAX_INDEX
+from fastsvm._kernels.matrices import Kernel
+from fastsvm._model.probability import N_MARKS
+from fastsvm._runtime.arrays import Floats, Indices, Matrix
+from fastsvm._train.training import MAX_CLASSES
 
 # In the order of the numbers that -s and -t take.
 SVM_TYPES = ("c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr")
@@ -53,7 +53,7 @@ _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
 class LibsvmModel(NamedTuple):
     svm_type: str
     kernel: Kernel
-    coef: Floats  # In the layout of `_fit/pairs.py`.
+    coef: Floats  # In the layout of `_train/pairs.py`.
     rho: Floats
     # CSR whose columns are the file's indices. With a precomputed kernel, serial numbers instead.
     vectors: Matrix

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsvm._core.text_rows import MAX_INDEX
 from fastsvm._files.faults import other_format, quoted
 from fastsvm._files.rows import blocks_of_lines, parse_numbers, words_of, write_rows
 from fastsvm._files.streams import FormatError, fault_at, name_of, writer
-from fastsvm._fit.arrays import Floats, Indices
+from fastsvm._files.text_rows import MAX_INDEX
+from fastsvm._runtime.arrays import Floats, Indices
 
 
 class Ranges(NamedTuple):

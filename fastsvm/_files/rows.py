@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsvm._core.samples import compress
-from fastsvm._core.text_rows import Fault, format_rows, parse_rows
-from fastsvm._core.threads import Monitor, run_tasks
 from fastsvm._files.faults import explain, quoted
 from fastsvm._files.streams import FormatError, fault_at, name_of, text_blocks
-from fastsvm._fit.arrays import Floats, Indices, Matrix
-from fastsvm._fit.parallel import thread_count
+from fastsvm._files.text_rows import Fault, format_rows, parse_rows
+from fastsvm._kernels.samples import compress
+from fastsvm._runtime.arrays import Floats, Indices, Matrix
+from fastsvm._runtime.parallel import thread_count
+from fastsvm._runtime.threads import Monitor, run_tasks
 
 BLOCK_BYTES = 1 << 20
 MAX_LINE_BYTES = 1 << 28

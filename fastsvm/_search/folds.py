@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from sklearn.base import clone
 
 from fastsvm._estimators.callable_kernel import count_rows, take_rows
-from fastsvm._fit.arrays import Indices
+from fastsvm._runtime.arrays import Indices
 from fastsvm._search.plan import Group
 
 

@@ -23,8 +23,8 @@ from fastsvm._estimators.parameters import (
     number,
     one_of,
 )
-from fastsvm._fit.arrays import Indices
-from fastsvm._fit.parallel import thread_count
+from fastsvm._runtime.arrays import Indices
+from fastsvm._runtime.parallel import thread_count
 from fastsvm._search.default_grid import default_grid, warn_if_on_edge
 from fastsvm._search.dispatch import run_study
 from fastsvm._search.folds import Data, Fold

@@ -7,19 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsvm._core.threads import Monitor
+from fastsvm._dual.trainer import Outcome
 from fastsvm._estimators.classifiers import KernelClassifier
-from fastsvm._fit.arrays import Floats, Indices, Matrix
-from fastsvm._fit.expansion import Expansion
-from fastsvm._fit.kernels import FormulaMatrix
-from fastsvm._fit.path_values import path_values
-from fastsvm._fit.paths import classifier_path, regressor_path
-from fastsvm._fit.table import Table, TabledMatrix
-from fastsvm._fit.trainer import Outcome
-from fastsvm._fit.training import why_unconverged
+from fastsvm._kernels.distances import Table, TabledMatrix
+from fastsvm._kernels.matrices import FormulaMatrix
+from fastsvm._model.expansion import Expansion
+from fastsvm._runtime.arrays import Floats, Indices, Matrix
+from fastsvm._runtime.threads import Monitor
 from fastsvm._search.folds import Part
 from fastsvm._search.plan import Path
 from fastsvm._search.scoring import Fitted, FittedEstimator
+from fastsvm._train.path_values import path_values
+from fastsvm._train.paths import classifier_path, regressor_path
+from fastsvm._train.training import why_unconverged
 
 
 class Rows(NamedTuple):
@@ -99,8 +99,11 @@ class KernelPath:
         if not isinstance(formula, FormulaMatrix):
             return lambda rows, queries: X[np.ix_(queries, rows)].T
         if index == 0 and self.matrix is not formula:
-            gram, n_train = self.matrix.gram(False, self.n_threads, monitor), len(formula.diagonal)
-            return lambda rows, queries: gram.block(rows, queries + n_train)
+            evaluator, n_train = (
+                self.matrix.evaluator(False, self.n_threads, monitor),
+                len(formula.diagonal),
+            )
+            return lambda rows, queries: evaluator.block(rows, queries + n_train)
         queries = formula.view(formula.conform(X))
         arguments = formula.kernel, formula.samples, queries, False, self.n_threads, monitor
         return formula.method(*arguments).block

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from typing import Any, Self
 
-from fastsvm._core.threads import Monitor
+from fastsvm._runtime.threads import Monitor
 
 # Windows delivers Ctrl-C only between waits.
 _POLL_SECONDS = 0.1

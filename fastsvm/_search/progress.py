@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from fastsvm._estimators.progress import ProgressPrinter
+from fastsvm._runtime.progress import ProgressPrinter
 from fastsvm._search.results import Result
 
 

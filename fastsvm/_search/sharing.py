@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from fastsvm._core.threads import Monitor
 from fastsvm._estimators.callable_kernel import count_rows
 from fastsvm._estimators.kernel_machine import KernelMachine
 from fastsvm._estimators.parameters import check_parameters
-from fastsvm._fit.arrays import Indices, Matrix
-from fastsvm._fit.table import Table
+from fastsvm._kernels.distances import Table
+from fastsvm._runtime.arrays import Indices, Matrix
+from fastsvm._runtime.threads import Monitor
 from fastsvm._search.folds import Fold
 from fastsvm._search.kernel_paths import KernelPath, Rows
 from fastsvm._search.plan import Group, Path

@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 
 import sklearn
 
-from fastsvm._core.threads import Monitor
-from fastsvm._fit.arrays import Indices
-from fastsvm._fit.parallel import single_blas_thread
+from fastsvm._runtime.arrays import Indices
+from fastsvm._runtime.parallel import single_blas_thread
+from fastsvm._runtime.threads import Monitor
 from fastsvm._search.folds import Data, Fold
 from fastsvm._search.lanes import Lanes
 from fastsvm._search.plan import Group, Job, Path

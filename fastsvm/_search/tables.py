@@ -9,9 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import is_classifier
 
-from fastsvm._core.threads import Monitor
-from fastsvm._fit.arrays import Indices, Matrix
-from fastsvm._fit.table import SOURCES, Table
+from fastsvm._kernels.distances import SOURCES, Table
+from fastsvm._runtime.arrays import Indices, Matrix
+from fastsvm._runtime.threads import Monitor
 from fastsvm._search.plan import Group
 
 # With shorter rows, reading a distance is no quicker than computing it.

@@ -11,7 +11,7 @@ from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 from sklearn.utils import check_array
 
 from fastsvm._estimators.classifiers import SVC
-from fastsvm._fit.arrays import Floats
+from fastsvm._runtime.arrays import Floats
 from fastsvm.plot._inputs import read_labels, read_points, span
 from fastsvm.plot._style import axes, label_axes, legend, scatter_group
 

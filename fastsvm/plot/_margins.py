@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 from sklearn.utils import check_scalar
 
-from fastsvm._fit.arrays import Floats
+from fastsvm._runtime.arrays import Floats
 from fastsvm.plot._inputs import Model, like, read_labels, read_points, span
 from fastsvm.plot._style import Entry, axes, colour, label_axes, legend, marker_scale, scatter_group
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 from matplotlib.transforms import ScaledTranslation
 
-from fastsvm._fit.arrays import Floats
+from fastsvm._runtime.arrays import Floats
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Shapes differ as well, and
 # the two lists' lengths have no common factor, so 56 classes each get their own look.

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from fastsvm._core.text_rows import parse_rows
 from fastsvm._files.rows import EXACT, write_rows
+from fastsvm._files.text_rows import parse_rows
 
 
 def awkward_numbers(n=8000):

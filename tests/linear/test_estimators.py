@@ -19,7 +19,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastsvm import LinearSVC, LinearSVR, l1_min_c
-from fastsvm._fit.linear import scores
+from fastsvm._linear import scores
 
 CLASSIFIERS = [
     LinearSVC(),

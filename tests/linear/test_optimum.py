@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 from fastsvm import LinearSVC, LinearSVR, l1_min_c
-from fastsvm._fit.linear import l1, l2, lanes, screening, systems
+from fastsvm._linear import l1, l2, lanes, screening, systems
 
 MODELS = {
     "squared_hinge": (LinearSVC, {}),

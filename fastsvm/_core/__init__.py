@@ -1,1 +1,0 @@
-"""Compiled loops. They trust their input: the layers above check it."""

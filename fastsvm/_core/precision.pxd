@@ -1,6 +1,0 @@
-from fastsvm._core.variables cimport Variables
-
-
-cdef double rounding_error(
-    Variables variables, const Py_ssize_t* samples, const double* error_scale
-) noexcept nogil

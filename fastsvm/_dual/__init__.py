@@ -1,0 +1,1 @@
+"""The dual problem of a kernel machine, and the methods that solve it."""

@@ -1,0 +1,35 @@
+cimport cython
+
+from fastsvm._runtime.buffer cimport Buffer
+from fastsvm._dual.cache cimport RowCache
+from fastsvm._kernels.evaluator cimport Evaluator
+from fastsvm._dual.variables cimport Variables
+
+# Shrinking removes a fifth of the active variables or more, which bounds the levels.
+cdef enum:
+    MAX_LEVELS = 200
+
+
+@cython.final
+cdef class ActiveSet:
+    cdef Variables variables
+    cdef Evaluator evaluator
+    cdef RowCache cache
+    cdef const Py_ssize_t[::1] sample_of
+    # The n active variables, then the batches shrunk, newest first; and the sample of each.
+    cdef Py_ssize_t n
+    cdef Py_ssize_t[::1] order, samples
+    cdef Py_ssize_t n_levels
+    cdef Py_ssize_t level_size[MAX_LEVELS]
+    # For each level, the beta of the variables that stayed, at the time.
+    cdef Buffer snapshots, scratch
+    cdef double n_cached_entries
+
+    cdef void restart(self) noexcept nogil
+    cdef bint is_settled(self, Py_ssize_t t) noexcept nogil
+    cdef int shrink(self) except -1 nogil
+    cdef int restore(self) except -1 nogil
+    cdef int cache_all(self) except -1 nogil
+    cdef int add_steps(
+        self, const Py_ssize_t* moved, const double* steps, Py_ssize_t n, bint cache_rows
+    ) except -1 nogil

@@ -1,0 +1,173 @@
+"""Shrinking: keeping K beta current only for the variables that may still move."""
+
+cimport cython
+from cython.parallel cimport prange
+from libc.stdlib cimport free
+from libc.string cimport memcpy, memset
+
+from fastsvm._runtime.buffer cimport require, reserve, round_up
+from fastsvm._kernels.evaluator cimport Sink
+
+import numpy as np
+
+# Cached rows stream from memory best in long pieces.
+cdef Py_ssize_t CACHED_PIECE = 2048
+
+
+cdef struct Snapshot:
+    double beta
+    Py_ssize_t variable
+
+
+@cython.final
+cdef class ActiveSet:
+    """The columns of cached rows follow `order[:n]`."""
+
+    def __init__(self, RowCache cache, Py_ssize_t largest):
+        """Before use, set `variables`, `sample_of` and `evaluator`, and call `restart`."""
+        self.cache = cache
+        self.order = np.empty(largest, dtype=np.intp)
+        self.samples = np.empty(largest, dtype=np.intp)
+
+    def __dealloc__(self):
+        free(self.snapshots.allocation)
+        free(self.scratch.allocation)
+
+    cdef void restart(self) noexcept nogil:
+        self.n, self.n_levels = self.variables.n, 0
+        for t in range(self.n):
+            self.order[t], self.samples[t] = t, self.sample_of[t]
+        self.cache.clear(self.n, self.evaluator.itemsize)
+
+    cdef bint is_settled(self, Py_ssize_t t) noexcept nogil:
+        """Whether t is in no violating pair."""
+        cdef double product = self.variables.product[t]
+        cdef bint settled = True
+        for group in range(self.variables.n_groups):
+            settled &= product + self.variables.up[group, t] > self.variables.high[group]
+            settled &= product + self.variables.down[group, t] < self.variables.low[group]
+        return settled
+
+    cdef int shrink(self) except -1 nogil:
+        """Set the settled variables aside, if they are a fifth or more."""
+        cdef Py_ssize_t n_kept = 0, n_settled = 0, k
+        cdef bint settled
+        require(reserve(&self.scratch, 3 * self.n * sizeof(Py_ssize_t)))
+        cdef Py_ssize_t* kept = <Py_ssize_t*>self.scratch.data
+        cdef Py_ssize_t* aside = kept + self.n
+        for k in range(self.n):
+            settled = self.is_settled(self.order[k])
+            kept[n_kept], aside[n_settled] = k, self.order[k]
+            n_kept += not settled
+            n_settled += settled
+        if 5 * n_settled < self.n or n_kept == 0:
+            return 0
+        require(reserve(&self.snapshots, 4 * self.variables.n * sizeof(Snapshot)))
+        cdef Snapshot* snapshot = <Snapshot*>self.snapshots.data
+        for k in range(1, self.n_levels + 1):
+            snapshot += self.level_size[k]
+        for k in range(n_kept):
+            self.order[k] = self.order[kept[k]]
+            snapshot[k] = Snapshot(self.variables.beta(self.order[k]), self.order[k])
+        memcpy(&self.order[n_kept], aside, n_settled * sizeof(Py_ssize_t))
+        for k in range(self.n):
+            self.samples[k] = self.sample_of[self.order[k]]
+        self.level_size[self.n_levels] = self.n
+        self.n_levels += 1
+        self.level_size[self.n_levels] = self.n = n_kept
+        if self.evaluator.is_costly():
+            self.cache.keep_columns(kept, n_kept)
+        else:
+            self.cache.clear(n_kept, self.evaluator.itemsize)
+        return 0
+
+    cdef int restore(self) except -1 nogil:
+        """Bring each shrunk batch up to date from what has moved since, and make all active."""
+        if self.n_levels == 0:
+            return 0
+        cdef Py_ssize_t n = self.variables.n, level, first, size, n_moved, k, t
+        require(reserve(&self.scratch, n * (2 * sizeof(double) + sizeof(Py_ssize_t))))
+        cdef double* change = <double*>self.scratch.data
+        cdef double* steps = change + n
+        cdef Py_ssize_t* moved = <Py_ssize_t*>(steps + n)
+        cdef Snapshot* snapshot = <Snapshot*>self.snapshots.data
+        for level in range(1, self.n_levels + 1):
+            first, n_moved = self.level_size[level], 0
+            size = self.level_size[level - 1] - first
+            for k in range(first):
+                t = snapshot[k].variable
+                moved[n_moved] = self.sample_of[t]
+                steps[n_moved] = self.variables.beta(t) - snapshot[k].beta
+                n_moved += steps[n_moved] != 0
+            snapshot += first
+            memset(change, 0, size * sizeof(double))
+            self.evaluator.add_product(moved, steps, n_moved, &self.samples[first], size, change)
+            for k in range(size):
+                self.variables.product[self.order[first + k]] += change[k]
+        self.restart()
+        return 0
+
+    cdef int cache_all(self) except -1 nogil:
+        """Compute every active row, at half price by symmetry. They must all fit."""
+        require(reserve(&self.scratch, self.n * sizeof(void*)))
+        cdef void** rows = <void**>self.scratch.data
+        self.cache.clear(self.n, self.evaluator.itemsize)
+        for k in range(self.n):
+            rows[k] = self.cache.claim(self.order[k])
+        return self.evaluator.sweep(
+            &self.samples[0], self.n, &self.samples[0], self.n,
+            Sink(rows, NULL, NULL, NULL, NULL, True),
+        )
+
+    cdef int add_steps(
+        self, const Py_ssize_t* moved, const double* steps, Py_ssize_t n, bint cache_rows
+    ) except -1 nogil:
+        """Account for beta[moved] += steps in the active products."""
+        cdef Py_ssize_t n_hits = 0, n_misses = 0, first, k, t
+        cdef bint has_room = self.cache.n_used < self.cache.capacity
+        cache_rows &= not self.evaluator.is_linear
+        require(reserve(&self.scratch, (self.n + 4 * n) * sizeof(double)))
+        cdef double* change = <double*>memset(self.scratch.data, 0, self.n * sizeof(double))
+        # Hits fill these from the front and misses from the back.
+        cdef double* weights = change + self.n
+        cdef void** rows = <void**>(weights + n)
+        cdef Py_ssize_t* missed = <Py_ssize_t*>(weights + 2 * n)
+        for k in range(n):
+            rows[n_hits] = self.cache.find(moved[k])
+            if rows[n_hits]:
+                weights[n_hits] = steps[k]
+                n_hits += 1
+            else:
+                n_misses += 1
+                weights[n - n_misses], missed[n - n_misses] = steps[k], moved[k]
+        for k in range(n_hits, n):
+            t = missed[k]
+            missed[k], rows[k] = self.sample_of[t], NULL
+            # A variable that has reached a bound seldom moves again, so it evicts nothing.
+            if cache_rows and (self.variables.is_free(t) or self.evaluator.is_costly() and has_room):
+                rows[k] = self.cache.claim(t)
+                has_room = self.cache.n_used < self.cache.capacity
+        if cache_rows:
+            self.evaluator.sweep(
+                missed + n_hits, n_misses, &self.samples[0], self.n,
+                Sink(rows + n_hits, weights + n_hits, NULL, NULL, change, False),
+            )
+        else:
+            self.evaluator.add_product(
+                missed + n_hits, weights + n_hits, n_misses, &self.samples[0], self.n, change
+            )
+        cdef int n_threads = self.evaluator.threads_for(0.5 * n_hits * self.n)
+        cdef Py_ssize_t length = min(CACHED_PIECE, round_up(self.n // n_threads + 1, 64))
+        cdef Py_ssize_t n_pieces = (self.n + length - 1) // length, piece
+        if n_threads == 1:  # Even a team of one costs more than a small problem's update.
+            self.evaluator.loops.add_rows(rows, 0, weights, n_hits, self.n, change)
+        else:
+            for piece in prange(n_pieces, num_threads=n_threads, schedule="dynamic"):
+                first = piece * length
+                self.evaluator.loops.add_rows(
+                    rows, first, weights, n_hits, min(length, self.n - first), change + first
+                )
+        self.n_cached_entries += <double>n_hits * self.n
+        for k in range(self.n):
+            self.variables.product[self.order[k]] += change[k]
+        return 0

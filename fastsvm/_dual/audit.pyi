@@ -1,0 +1,13 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsvm._dual.variables import Variables
+from fastsvm._kernels.evaluator import Evaluator
+
+class Auditor:
+    samples: NDArray[np.intp]
+    rate: float
+    def __init__(self, exact: Evaluator, error_scale: NDArray[np.float64]) -> None: ...
+    def suits_float32(self, linear: NDArray[np.float64], bound: NDArray[np.float64]) -> bool: ...
+    def rounding_error(self, variables: Variables) -> float: ...
+    def correct(self, variables: Variables, tol: float, backwards: bool) -> None: ...

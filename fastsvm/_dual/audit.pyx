@@ -1,0 +1,115 @@
+"""Making sure that a solution found with rounded kernel values is optimal in float64.
+
+The error of a product is taken to be at most `rate * error_scale[sample]`, with the rate measured
+on a spread of rows. Every product that such an error could push past `tol` is computed again.
+"""
+
+cimport cython
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, fabs
+from libc.stdlib cimport free
+from libc.string cimport memset
+
+from fastsvm._runtime.buffer cimport Buffer, require, reserve
+from fastsvm._kernels.evaluator cimport Evaluator
+
+cdef Py_ssize_t N_PROBES = 16
+# How far the worst error may exceed the worst one among the probes.
+cdef double SAFETY = 6
+# Float32 is used while C times the kernel's scale is below this many times the slopes' scale.
+cdef double FLOAT32_REACH = 4e3
+
+
+cdef double rounding_error(
+    Variables variables, const Py_ssize_t* samples, const double* error_scale
+) noexcept nogil:
+    """About the largest error of a product that is summed in float64."""
+    cdef double total = 0, largest = 0
+    cdef Py_ssize_t t
+    for t in range(variables.n):
+        total += fabs(variables.beta(t)) * error_scale[samples[t]]
+        largest = max(largest, error_scale[samples[t]])
+    return DBL_EPSILON * total * largest
+
+
+@cython.final
+cdef class Auditor:
+    cdef Evaluator exact
+    cdef const double[::1] error_scale
+    cdef public const Py_ssize_t[::1] samples
+    cdef public double rate
+    cdef Buffer scratch
+
+    def __init__(self, Evaluator exact not None, error_scale):
+        self.exact, self.error_scale = exact, error_scale
+
+    def __dealloc__(self):
+        free(self.scratch.allocation)
+
+    def suits_float32(self, const double[::1] linear, const double[:, ::1] bound):
+        """Whether float32 describes nearly the same problem, so that corrections converge."""
+        cdef double squares = 0, largest = 0, low = INFINITY, high = -INFINITY
+        cdef Py_ssize_t n = self.samples.shape[0], t
+        for t in range(n):
+            squares += self.error_scale[self.samples[t]] ** 2
+            largest = max(largest, bound[0, t], bound[1, t])
+            low, high = min(low, linear[t]), max(high, linear[t])
+        return largest * squares / n < FLOAT32_REACH * (high - low or 1)
+
+    def rounding_error(self, Variables variables not None):
+        return rounding_error(variables, &self.samples[0], &self.error_scale[0])
+
+    def correct(self, Variables variables not None, double tol, bint backwards):
+        """Replace the doubtful products by exact ones. `rate` can only rise."""
+        cdef Py_ssize_t n = variables.n, n_support = 0, n_suspects, n_seen = 0, k, t
+        require(reserve(&self.scratch, n * (5 * sizeof(double) + 1)))
+        cdef double* weights = <double*>self.scratch.data
+        cdef double* products = weights + n
+        cdef Py_ssize_t* support = <Py_ssize_t*>(weights + 2 * n)
+        cdef Py_ssize_t* suspects = <Py_ssize_t*>(weights + 3 * n)
+        cdef Py_ssize_t* columns = <Py_ssize_t*>(weights + 4 * n)
+        cdef char* is_exact = <char*>memset(weights + 5 * n, 0, n)
+        cdef double error
+        with nogil:
+            for k in range(n):
+                t = n - 1 - k if backwards else k
+                support[n_support], weights[n_support] = self.samples[t], variables.beta(t)
+                n_support += variables.beta(t) != 0
+            n_suspects = 0
+            for t in range(n):
+                n_seen += variables.beta(t) != 0
+                suspects[n_suspects] = t
+                n_suspects += (
+                    self.exact.is_linear  # It gives all the products for the price of a few.
+                    or t % (n // N_PROBES + 1) == 0
+                    or variables.beta(t) != 0 and n_seen % (n_support // N_PROBES + 1) == 0
+                )
+            while n_suspects:
+                for k in range(n_suspects):
+                    columns[k], products[k] = self.samples[suspects[k]], 0
+                self.exact.add_product(support, weights, n_support, columns, n_suspects, products)
+                for k in range(n_suspects):
+                    t = suspects[k]
+                    error = fabs(products[k] - variables.product[t])
+                    if self.error_scale[columns[k]] > 0:
+                        self.rate = max(self.rate, SAFETY * error / self.error_scale[columns[k]])
+                    variables.product[t], is_exact[t] = products[k], True
+                n_suspects = 0
+                for t in range(n):
+                    error = self.rate * self.error_scale[self.samples[t]]
+                    suspects[n_suspects] = t
+                    n_suspects += not is_exact[t] and could_violate(variables, t, error, tol)
+
+
+cdef inline bint could_violate(
+    Variables variables, Py_ssize_t t, double error, double tol
+) noexcept nogil:
+    cdef double product = variables.product[t], middle
+    for group in range(variables.n_groups):
+        middle = (variables.low[group] + variables.high[group]) / 2
+        if (
+            product + variables.up[group, t] - error < middle - tol / 2
+            or product + variables.down[group, t] + error > middle + tol / 2
+        ):
+            return True
+    return False

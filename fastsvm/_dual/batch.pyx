@@ -1,0 +1,75 @@
+"""Running the solver on many small problems without returning to Python between them."""
+
+from libc.string cimport memcpy, memset
+
+from fastsvm._kernels.evaluator cimport Evaluator
+from fastsvm._dual.audit cimport rounding_error
+from fastsvm._dual.solver cimport Solver
+from fastsvm._dual.variables cimport Summary, Variables, make_feasible
+
+import numpy as np
+
+
+def run_batch(
+    Solver solver not None, Evaluator evaluator not None, const double[::1] error_scale,
+    const Py_ssize_t[::1] samples, const Py_ssize_t[::1] starts, problem, double[:, ::1] alpha,
+    double[::1] product, double[:, ::1] outcomes, double tol, Py_ssize_t max_iter,
+    double max_work,
+):
+    """Optimise each problem on samples[starts[k]:starts[k + 1]], from near `alpha`.
+
+    Writes alpha, product and column k of `outcomes`.
+    """
+    cdef Py_ssize_t n_problems = starts.shape[0] - 1, largest = 0, first, n, size, k, part
+    cdef const double[::1] all_linear = problem.linear
+    cdef const double[:, ::1] all_bounds = problem.bound, totals = problem.totals
+    cdef double sums[2]
+    cdef int stop
+    for k in range(n_problems):
+        largest = max(largest, starts[k + 1] - starts[k])
+
+    # The solver reads each problem from these arrays, of which it uses the first `n` entries.
+    current = problem._replace(linear=np.zeros(largest), bound=np.zeros((2, largest)))
+    cdef double[::1] linear = current.linear
+    cdef double[:, ::1] bound = current.bound
+    cdef Py_ssize_t[::1] rows = np.zeros(largest, dtype=np.intp)
+    solver.load(rows, evaluator)
+    cdef Variables variables = solver.variables
+    variables.pose(current)
+    with nogil:
+        for k in range(n_problems):
+            first = starts[k]
+            variables.n = n = starts[k + 1] - first
+            size = n * sizeof(double)
+            memcpy(&rows[0], &samples[first], n * sizeof(Py_ssize_t))
+            memcpy(&linear[0], &all_linear[first], size)
+            memset(&variables.product[0], 0, size)
+            for part in range(2):
+                memcpy(&bound[part, 0], &all_bounds[part, first], size)
+                memset(&variables.alpha[part, 0], 0, size)
+                sums[part] = 0 if totals is None else totals[part, k]
+            make_feasible(
+                &alpha[0, first], &alpha[1, first], &bound[0, 0], &bound[1, 0], n,
+                NULL if totals is None else sums,
+            )
+            solver.active.restart()
+            solver.move_to(&alpha[0, first], &alpha[1, first])
+            solver.n_iter = 0
+            stop = solver.run_rounds(tol, max_iter, 0, max_work)
+
+            memcpy(&product[first], &variables.product[0], size)
+            for part in range(2):
+                memcpy(&alpha[part, first], &variables.alpha[part, 0], size)
+            record(solver, stop, &error_scale[0], outcomes, k)
+
+
+cdef void record(
+    Solver solver, int stop, const double* error_scale, double[:, ::1] outcomes, Py_ssize_t column
+) noexcept nogil:
+    """Write how the solver ended, in the order of `trainer.Outcome`."""
+    cdef Summary summary = solver.variables.summarise()
+    outcomes[0, column], outcomes[1, column] = summary.intercept, summary.width
+    outcomes[2, column], outcomes[3, column] = summary.dual_objective, summary.duality_gap
+    outcomes[4, column], outcomes[5, column] = summary.squared_norm, solver.gap
+    outcomes[6, column], outcomes[7, column] = solver.n_iter, stop
+    outcomes[8, column] = rounding_error(solver.variables, &solver.active.sample_of[0], error_scale)

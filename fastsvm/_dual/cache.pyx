@@ -1,0 +1,93 @@
+"""A cache of kernel rows that evicts the least recently used."""
+
+cimport cython
+
+from fastsvm._runtime.buffer cimport round_up
+from fastsvm._kernels.evaluator cimport ROW_PADDING, gather
+
+import numpy as np
+
+cdef Py_ssize_t CACHE_LINE = 64
+
+
+@cython.final
+cdef class RowCache:
+    """Rows of equal length in one pool, whose pages are touched only when a row first needs them.
+
+    Slots form a ring in order of use, closed by a sentinel past the last. A row used in the
+    current round is never evicted, so its address holds until `round` changes.
+    """
+
+    def __init__(self, Py_ssize_t n_bytes, Py_ssize_t n_rows):
+        """Serve the rows 0 to n_rows - 1. `clear` must follow, to set their length."""
+        pool = np.empty(n_bytes + CACHE_LINE, dtype=np.uint8)
+        self.pool = pool
+        cdef Py_ssize_t skip = CACHE_LINE - <size_t>&self.pool[0] % CACHE_LINE
+        self.pool = pool[skip:skip + n_bytes]
+        links = np.empty((5, n_rows + 1), dtype=np.intp)
+        self.slot_of, self.owner, self.last_round, self.newer, self.older = links
+        self.slot_of[:] = -1
+
+    def use(self, Py_ssize_t row):
+        """Look a row up in a round of its own, admit it on a miss, and say whether it was a hit."""
+        self.round += 1
+        if self.find(row):
+            return True
+        self.claim(row)
+        return False
+
+    cpdef void clear(self, Py_ssize_t row_length, Py_ssize_t itemsize) noexcept nogil:
+        cdef Py_ssize_t sentinel = self.owner.shape[0] - 1, slot
+        for slot in range(self.n_used):
+            self.slot_of[self.owner[slot]] = -1
+        self.n_used = 0
+        self.newer[sentinel] = self.older[sentinel] = sentinel
+        self.itemsize = itemsize
+        self.set_row_length(row_length)
+
+    cdef void set_row_length(self, Py_ssize_t row_length) noexcept nogil:
+        self.row_bytes = round_up(row_length, ROW_PADDING) * self.itemsize
+        self.capacity = min(self.pool.shape[0] // self.row_bytes, self.owner.shape[0] - 1)
+
+    cdef void* address(self, Py_ssize_t slot) noexcept nogil:
+        return &self.pool[slot * self.row_bytes]
+
+    cdef void make_newest(self, Py_ssize_t slot) noexcept nogil:
+        cdef Py_ssize_t sentinel = self.owner.shape[0] - 1
+        self.newer[self.older[slot]] = self.newer[slot]
+        self.older[self.newer[slot]] = self.older[slot]
+        self.older[slot], self.newer[slot] = self.older[sentinel], sentinel
+        self.newer[self.older[sentinel]] = slot
+        self.older[sentinel] = slot
+        self.last_round[slot] = self.round
+
+    cdef void* find(self, Py_ssize_t row) noexcept nogil:
+        cdef Py_ssize_t slot = self.slot_of[row]
+        if slot < 0:
+            return NULL
+        self.make_newest(slot)
+        return self.address(slot)
+
+    cdef void* claim(self, Py_ssize_t row) noexcept nogil:
+        """Room for a row that is not cached, or null if this round uses every slot."""
+        cdef Py_ssize_t slot = self.newer[self.owner.shape[0] - 1]
+        if self.n_used < self.capacity:
+            slot = self.n_used
+            self.n_used += 1
+            self.newer[slot] = self.older[slot] = slot
+        elif self.capacity == 0 or self.last_round[slot] == self.round:
+            return NULL
+        else:
+            self.slot_of[self.owner[slot]] = -1
+        self.owner[slot], self.slot_of[row] = row, slot
+        self.make_newest(slot)
+        return self.address(slot)
+
+    cdef void keep_columns(self, const Py_ssize_t* positions, Py_ssize_t n) noexcept nogil:
+        """Shorten every row to these increasing positions, which makes room for more rows."""
+        cdef Py_ssize_t old_bytes = self.row_bytes, slot
+        cdef void* old
+        self.set_row_length(n)
+        for slot in range(self.n_used):
+            old = &self.pool[slot * old_bytes]
+            gather(old, positions, n, self.itemsize, self.address(slot))

@@ -1,0 +1,26 @@
+"""A low-rank factor of a kernel matrix, by Cholesky with pivoting (Fine and Scheinberg, 2001)."""
+
+import numpy as np
+
+from fastsvm._kernels.evaluator import Evaluator
+from fastsvm._runtime.arrays import Floats, Indices
+
+
+def pivoted_cholesky(
+    evaluator: Evaluator, samples: Indices, diagonal: Floats, most: int
+) -> Floats | None:
+    """F with F F' = K to within rounding, or None if that takes more than `most` columns."""
+    columns = np.empty((most, len(samples)))
+    residual = diagonal.copy()
+    noise = 1e-14 * np.abs(diagonal)
+    for rank in range(most + 1):
+        pivot = int(np.argmax(np.where(residual > noise, residual, -np.inf)))
+        if residual[pivot] <= noise[pivot]:
+            # A clearly negative residual shows that K is indefinite, and has no factor.
+            return columns[:rank].T if rank and residual.min() >= -1e6 * noise.max() else None
+        if rank < most:
+            row = evaluator.block(samples[pivot : pivot + 1], samples)[0]
+            columns[rank] = (row - columns[:rank, pivot] @ columns[:rank]) / residual[pivot] ** 0.5
+            residual -= columns[rank] ** 2
+            residual[pivot] = 0
+    return None

@@ -1,0 +1,257 @@
+"""Sequential minimal optimisation on the block of K that a working set spans.
+
+Pairs are chosen with second-order information (Fan, Chen and Lin, 2005). The loop works on slopes
+that are centred and divided by the gap, and only on their change during the round, so float32 is
+enough for it at any `tol`. Steps are applied to alpha in float64.
+"""
+
+cimport cython
+from cython.parallel cimport prange
+from libc.float cimport DBL_EPSILON, DBL_MIN, FLT_EPSILON
+from libc.math cimport fabs, frexp, ldexp
+from libc.stdlib cimport free
+from libc.string cimport memset
+
+from fastsvm._runtime.buffer cimport require, reserve, round_up
+from fastsvm._kernels.evaluator cimport ROW_PADDING, Sink, gather
+from fastsvm._kernels.loops cimport loops_table, real
+from fastsvm._dual.variables cimport NEGATIVE, POSITIVE, Variables
+
+from fastsvm._runtime import simd
+
+cdef object smo_loops = simd.load("_dual.simd.smo_loops")
+
+
+@cython.final
+cdef class Block:
+    def __init__(self, WorkingSet working_set, Momentum momentum, diagonal):
+        self.working_set, self.momentum, self.diagonal = working_set, momentum, diagonal
+        self.loops[0] = <SmoLoops*>loops_table(smo_loops, True)
+        self.loops[1] = <SmoLoops*>loops_table(smo_loops, False)
+
+    def __dealloc__(self):
+        free(self.storage.allocation)
+        free(self.vectors.allocation)
+        free(self.pointers.allocation)
+        free(self.leap_scratch.allocation)
+
+    cdef int load(self, bint in_cache, bint eager) except -1 nogil:
+        """Start a round. Rows are computed now (`eager`) or when a step first needs them.
+
+        With `in_cache`, the working set is the whole active set and its rows are the cache's.
+        """
+        cdef Py_ssize_t q = self.working_set.n, n_missing = 0, k
+        cdef bint cached
+        self.in_cache, self.columns_fixed, self.n_stored = in_cache, False, 0
+        self.row_bytes = round_up(q, ROW_PADDING) * self.active.evaluator.itemsize
+        require(reserve(&self.pointers, 4 * q * sizeof(void*)))
+        require(in_cache or reserve(&self.storage, q * self.row_bytes))
+        self.rows = <void**>self.pointers.data
+        self.samples = <Py_ssize_t*>(self.rows + q)
+        cdef void** targets = self.rows + 2 * q
+        cdef Py_ssize_t* missing = <Py_ssize_t*>(self.rows + 3 * q)
+        for k in range(q):
+            self.samples[k] = self.active.sample_of[self.working_set.members[k]]
+            self.rows[k] = self.active.cache.find(self.working_set.members[k]) if in_cache else NULL
+        for k in range(q if eager else 0):
+            cached = self.active.cache.slot_of[self.working_set.members[k]] >= 0
+            if not cached:
+                targets[n_missing] = self.rows[k] = self.new_row(k)
+                missing[n_missing] = self.samples[k]
+                n_missing += 1
+        return self.active.evaluator.sweep(
+            missing, n_missing, self.samples, q, Sink(targets, NULL, NULL, NULL, NULL, False)
+        )
+
+    cdef void copy_cached_rows(self) noexcept nogil:
+        """Do now, on all threads, what `fetch` would. An eager `load` left only cached rows."""
+        cdef Py_ssize_t q = self.working_set.n, size = self.active.evaluator.itemsize, n = 0, k
+        cdef void** sources = self.rows + 2 * q
+        cdef void** targets = self.rows + 3 * q
+        cdef const Py_ssize_t* positions = &self.working_set.positions[0]
+        for k in range(q):
+            if not self.rows[k]:
+                sources[n] = self.active.cache.find(self.working_set.members[k])
+                targets[n] = self.rows[k] = self.new_row(k)
+                n += 1
+        cdef int n_threads = self.active.evaluator.threads_for(2.0 * n * q)
+        for k in prange(n, num_threads=n_threads, schedule="static"):
+            gather(sources[k], positions, q, size, targets[k])
+
+    cdef void* new_row(self, Py_ssize_t k) noexcept nogil:
+        if self.in_cache:
+            return self.active.cache.claim(self.working_set.members[k])
+        self.n_stored += 1
+        return self.storage.data + (self.n_stored - 1) * self.row_bytes
+
+    cdef void* fetch(self, Py_ssize_t k) except NULL nogil:
+        cdef const void* cached = self.active.cache.find(self.working_set.members[k])
+        cdef const Py_ssize_t* positions = &self.working_set.positions[0]
+        cdef Py_ssize_t size = self.active.evaluator.itemsize
+        cdef void* row = self.new_row(k)
+        self.rows[k] = row
+        if cached:
+            gather(cached, positions, self.working_set.n, size, row)
+            return row
+        if not self.columns_fixed:
+            self.active.evaluator.fix_columns(self.samples, self.working_set.n)
+            self.columns_fixed = True
+        self.active.evaluator.fill_rows(self.samples + k, 1, row, 0)
+        self.active.evaluator.monitor.raise_if_aborted()
+        return row
+
+    cdef Py_ssize_t optimise(self, double gap, double target, Py_ssize_t limit) except -1 nogil:
+        """Step until the block's gap falls to `target`, and return the number of steps."""
+        require(reserve(&self.vectors, 6 * self.row_bytes))
+        cdef char* vectors = self.vectors.data
+        if self.active.evaluator.itemsize == 4:
+            return iterate(self, self.active.variables, <float*>vectors, gap, target, limit)
+        return iterate(self, self.active.variables, <double*>vectors, gap, target, limit)
+
+
+cdef struct Move:
+    double* alpha
+    double limit  # The bound that alpha is heading for.
+
+
+cdef inline Move plan(Variables variables, Py_ssize_t t, int group, int toward) noexcept nogil:
+    cdef int part = variables.part_to_move(t, group, toward)
+    return Move(&variables.alpha[part, t], variables.bound[part, t] if part == toward else 0)
+
+
+cdef inline double room(Move move) noexcept nogil:
+    return fabs(move.limit - move.alpha[0])
+
+
+cdef inline void advance(Move move, double step, double rounding) noexcept nogil:
+    if room(move) - step <= rounding:
+        move.alpha[0] = move.limit
+    else:
+        move.alpha[0] += step if move.limit > 0 else -step
+
+
+cdef Py_ssize_t iterate(
+    Block block, Variables variables, real* vectors, double gap, double target, Py_ssize_t limit
+) except -1 nogil:
+    cdef const Py_ssize_t* members = &block.working_set.members[0]
+    cdef double* steps = &block.working_set.steps[0]
+    cdef SmoLoops* loops = block.loops[real is double]
+    cdef Py_ssize_t q = block.working_set.n, stride = block.row_bytes // sizeof(real)
+    cdef Py_ssize_t n_steps = 0, i, j, k
+    cdef int n_groups = variables.n_groups, group = 0, n_idle = 0, exponent, g
+    cdef double precision = FLT_EPSILON if real is float else DBL_EPSILON
+    cdef double tiny = 1e-30 if real is float else DBL_MIN
+    cdef double ceiling[2]
+    cdef double scale, low, width, floor, step = 0, rounding, slope, curvature
+    cdef real* change = vectors
+    cdef real* diagonal = vectors + stride
+    cdef real* up[2]
+    cdef real* down[2]
+    cdef const real* K_i = diagonal
+    cdef const real* K_j = diagonal
+    cdef Move rise, fall
+
+    frexp(gap, &exponent)
+    scale = ldexp(1, -exponent)
+    for g in range(n_groups):
+        up[g], down[g] = vectors + (2 + 2 * g) * stride, vectors + (3 + 2 * g) * stride
+        ceiling[g] = 2
+    for k in range(q):
+        change[k], diagonal[k] = 0, <real>block.diagonal[block.samples[k]]
+        steps[k] = variables.beta(members[k])
+        set_slopes(variables, members[k], scale, up, down, k)
+
+    while n_steps < limit and n_idle < n_groups:
+        group = (group + 1) % n_groups
+        i = loops.step_and_pick(change, K_i, K_j, step * scale, up[group], ceiling[group], q)
+        step = 0
+        if block.momentum.steps_left <= 0 and leap(block, variables, scale, change, up, down):
+            ceiling[0] = ceiling[1] = 4
+            n_idle = 0
+            continue
+        n_idle += 1
+        if i < 0:
+            continue
+        K_i = <real*>(block.rows[i] or block.fetch(i))
+        low, floor = change[i] + up[group][i], precision * fabs(K_i[i]) + tiny
+        j = loops.pick_partner(change, down[group], K_i, diagonal, low, K_i[i], floor, q, &width)
+        if j < 0 or width <= target * scale:
+            continue
+        ceiling[group] = low + 4 * width
+        K_j = <real*>(block.rows[j] or block.fetch(j))
+        rise = plan(variables, members[i], group, POSITIVE)
+        fall = plan(variables, members[j], group, NEGATIVE)
+        slope = (change[j] + down[group][j] - low) / scale
+        curvature = max(<double>K_i[i] + K_j[j] - K_i[j] - K_j[i], floor)
+        step = min(block.momentum.stride * slope / curvature, room(rise), room(fall))
+        block.momentum.count_step(step * (slope - step * curvature / 2))
+        # Rounding must not leave a crumb of alpha, which would pass for a support vector.
+        rounding = 4 * DBL_EPSILON * max(step, min(rise.alpha[0], fall.alpha[0]))
+        advance(rise, step, rounding)
+        advance(fall, step, rounding)
+        variables.refresh(members[i])
+        variables.refresh(members[j])
+        set_slopes(variables, members[i], scale, up, down, i)
+        set_slopes(variables, members[j], scale, up, down, j)
+        n_steps += 1
+        n_idle = 0
+
+    for k in range(q):
+        steps[k] = variables.beta(members[k]) - steps[k]
+    return n_steps
+
+
+cdef int leap(
+    Block block, Variables variables, double scale, real* change, real** up, real** down
+) except -1 nogil:
+    """Take the leap that momentum proposes, if it is a fair one, and say whether it was."""
+    cdef const Py_ssize_t* members = &block.working_set.members[0]
+    cdef Py_ssize_t q = block.working_set.n, k, place
+    block.momentum.propose(variables, members, q)
+    cdef Py_ssize_t n = block.momentum.n
+    if n == 0:
+        return False
+    require(reserve(&block.leap_scratch, (q + n) * sizeof(double)))
+    cdef double* effect = <double*>memset(block.leap_scratch.data, 0, q * sizeof(double))
+    cdef void** rows = <void**>(effect + q)
+    cdef const double* moves = &block.momentum.moves[0]
+    cdef const Py_ssize_t* places = &block.momentum.places[0]
+    cdef double loss = 0, curvature = 0, size = 0, slope
+    cdef int group
+    for k in range(n):
+        rows[k] = block.rows[places[k]] or block.fetch(places[k])
+    block.active.evaluator.loops.add_rows(rows, 0, moves, n, q, effect)
+    for k in range(n):
+        place = places[k]
+        group = variables.n_groups == 2 and variables.beta(members[place]) < 0
+        slope = (<double>change[place] + up[group][place]) / scale
+        loss += moves[k] * (slope + effect[place] / 2)
+        curvature += moves[k] * effect[place]
+        size += moves[k] * moves[k] * (<real*>rows[k])[place]
+    if not block.momentum.accept(loss, curvature / size):
+        return False
+    for k in range(n):
+        if shift(variables, members[places[k]], moves[k]):
+            variables.refresh(members[places[k]])
+            set_slopes(variables, members[places[k]], scale, up, down, places[k])
+    for k in range(q):
+        change[k] += <real>(effect[k] * scale)
+    return True
+
+
+cdef inline bint shift(Variables variables, Py_ssize_t t, double step) noexcept nogil:
+    """Add a step to a free variable's beta, and say whether it has reached a bound."""
+    cdef int part = NEGATIVE if variables.beta(t) < 0 else POSITIVE
+    cdef bint grows = (step > 0) == (part == POSITIVE)
+    cdef Move move = Move(&variables.alpha[part, t], variables.bound[part, t] if grows else 0)
+    advance(move, fabs(step), 4 * DBL_EPSILON * move.alpha[0])
+    return move.alpha[0] == move.limit
+
+
+cdef inline void set_slopes(
+    Variables variables, Py_ssize_t t, double scale, real** up, real** down, Py_ssize_t k
+) noexcept nogil:
+    cdef double product = variables.product[t]
+    for g in range(variables.n_groups):
+        up[g][k] = <real>((product + variables.up[g, t] - variables.middle[g]) * scale)
+        down[g][k] = <real>((product + variables.down[g, t] - variables.middle[g]) * scale)

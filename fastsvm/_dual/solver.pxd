@@ -1,0 +1,47 @@
+cimport cython
+
+from fastsvm._dual.active cimport ActiveSet
+from fastsvm._dual.cache cimport RowCache
+from fastsvm._dual.smo cimport Block
+from fastsvm._dual.variables cimport Variables
+from fastsvm._dual.working_set cimport WorkingSet
+
+
+cpdef enum Stop:
+    CONVERGED
+    ITERATION_LIMIT
+    PAUSED
+    HALTED
+    STALLED
+    NOT_FINITE
+
+
+@cython.final
+cdef class Solver:
+    cdef readonly Variables variables
+    cdef readonly double gap
+    cdef public Py_ssize_t n_iter
+    cdef public Py_ssize_t task
+    cdef ActiveSet active
+    cdef WorkingSet working_set
+    cdef Block block
+    cdef RowCache cache
+    cdef Py_ssize_t block_bytes, n_moved
+    cdef bint shrinking
+    cdef double other_work, first_gap, share_wanted
+    cdef Py_ssize_t[::1] moved
+    cdef double[::1] steps
+    cdef double[:, ::1] swept
+
+    cdef int move_to(self, const double* positive, const double* negative) except -1 nogil
+    cdef double work(self) noexcept nogil
+    cdef int run_rounds(
+        self, double tol, Py_ssize_t max_iter, Py_ssize_t pause_iter, double pause_work
+    ) except -1 nogil
+    cdef int report(self, double tol) except -1 nogil
+    cdef bint fits_whole(self, Py_ssize_t size) noexcept nogil
+    cdef bint should_shrink(self) noexcept nogil
+    cdef Py_ssize_t block_size(self) noexcept nogil
+    cdef bint should_cache(self) noexcept nogil
+    cdef bint should_cache_all(self, Py_ssize_t size) noexcept nogil
+    cdef Py_ssize_t run_round(self, double tol, Py_ssize_t max_iter) except -1 nogil

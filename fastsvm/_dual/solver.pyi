@@ -1,0 +1,33 @@
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsvm._dual.variables import Variables
+from fastsvm._kernels.evaluator import Evaluator
+
+class Stop(IntEnum):
+    CONVERGED = 0
+    ITERATION_LIMIT = 1
+    PAUSED = 2
+    HALTED = 3
+    STALLED = 4
+    NOT_FINITE = 5
+
+class Solver:
+    n_iter: int
+    task: int
+    def __init__(
+        self, diagonal: NDArray[np.float64], n_bytes: int, largest: int, shrinking: bool
+    ) -> None: ...
+    @property
+    def variables(self) -> Variables: ...
+    @property
+    def gap(self) -> float: ...
+    def load(self, samples: NDArray[np.intp], evaluator: Evaluator) -> None: ...
+    def pose(self, problem: Any, alpha: NDArray[np.float64]) -> None: ...
+    def survey(self) -> float: ...
+    def run(
+        self, tol: float, max_iter: int, pause_iter: int, pause_work: float
+    ) -> tuple[Stop, float]: ...

@@ -1,0 +1,1 @@
+"""Moving fitted estimators to and from files and other libraries."""

@@ -1,1 +1,0 @@
-"""Training and prediction on plain arrays, with NumPy and without scikit-learn."""

@@ -1,0 +1,7 @@
+from fastsvm._kernels.evaluator import FormulaEvaluator
+from fastsvm._kernels.samples import PackedSamples
+
+class DirectEvaluator(FormulaEvaluator): ...
+
+class BlasEvaluator(FormulaEvaluator):
+    packed: PackedSamples | None

@@ -1,0 +1,316 @@
+"""The vector loops that compute kernel values, written so that the C compiler vectorises them."""
+
+from cpython.pycapsule cimport PyCapsule_New
+from libc.stdint cimport uint32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from fastsvm._kernels.loops cimport (
+    ABSOLUTE_DIFFERENCE,
+    CHI_SQUARED,
+    DECAY,
+    POWER,
+    PRODUCT,
+    SQUARED_DIFFERENCE,
+    TANH,
+    AddRows,
+    ApplyFunction,
+    DenseRows,
+    Formula,
+    KernelLoops,
+    PackPanel,
+    PackRows,
+    Panel,
+    PanelRows,
+    SumTerms,
+    Term,
+    overlap_value,
+    real,
+    term_value,
+)
+
+
+cdef extern from *:
+    # A strip is eight vector registers: enough independent sums to hide the adder's latency.
+    """
+    #define STRIP_FLOATS (2 * VECTOR_BYTES)
+    #define STRIP_DOUBLES VECTOR_BYTES
+    """
+    enum:
+        STRIP_FLOATS
+        STRIP_DOUBLES
+
+ctypedef fused stored:
+    float
+    double
+
+
+cdef inline Py_ssize_t strip_of(const real* _) noexcept nogil:
+    return STRIP_FLOATS if real is float else STRIP_DOUBLES
+
+
+cdef inline double centred_dot(
+    const stored* row, const double* centre, const double* vector, Py_ssize_t n
+) noexcept nogil:
+    cdef double sums[STRIP_DOUBLES]
+    cdef double total = 0
+    cdef Py_ssize_t start = 0, lane
+    if n >= STRIP_DOUBLES:
+        for lane in range(STRIP_DOUBLES):
+            sums[lane] = 0
+        while start + STRIP_DOUBLES <= n:
+            for lane in range(STRIP_DOUBLES):
+                sums[lane] += (row[start + lane] - centre[start + lane]) * vector[start + lane]
+            start += STRIP_DOUBLES
+        for lane in range(STRIP_DOUBLES):
+            total += sums[lane]
+    for lane in range(start, n):
+        total += (row[lane] - centre[lane]) * vector[lane]
+    return total
+
+
+cdef double dot_row(const DenseRows* source, Py_ssize_t row, const double* vector) noexcept nogil:
+    cdef Py_ssize_t d = source.n_features
+    if source.is_double:
+        return centred_dot(<const double*>source.values + row * d, source.centre, vector, d)
+    return centred_dot(<const float*>source.values + row * d, source.centre, vector, d)
+
+
+cdef inline double squared_norm(const real* row, Py_ssize_t n) noexcept nogil:
+    cdef real sums[STRIP_DOUBLES]
+    cdef double total = 0
+    cdef Py_ssize_t start = 0, lane
+    if n >= STRIP_DOUBLES:
+        for lane in range(STRIP_DOUBLES):
+            sums[lane] = 0
+        while start + STRIP_DOUBLES <= n:
+            for lane in range(STRIP_DOUBLES):
+                sums[lane] += row[start + lane] * row[start + lane]
+            start += STRIP_DOUBLES
+        for lane in range(STRIP_DOUBLES):
+            total += sums[lane]
+    for lane in range(start, n):
+        total += <double>row[lane] * row[lane]
+    return total
+
+
+cdef inline void copy_centred(
+    const DenseRows* source, Py_ssize_t row, real* out, Py_ssize_t stride
+) noexcept nogil:
+    cdef Py_ssize_t d = source.n_features, f
+    cdef const double* centre = source.centre
+    cdef const double* doubles
+    cdef const float* floats
+    # Subtracting in float64, before rounding, is what makes large offsets harmless.
+    if source.is_double:
+        doubles = <const double*>source.values + row * d
+        for f in range(d):
+            out[f * stride] = <real>(doubles[f] - centre[f])
+    else:
+        floats = <const float*>source.values + row * d
+        for f in range(d):
+            out[f * stride] = <real>(floats[f] - centre[f])
+
+
+cdef void pack_rows(
+    const DenseRows* source, const Py_ssize_t* rows, Py_ssize_t n, real* out, real* norms
+) noexcept nogil:
+    """Copy centred rows, and give their squared norms if `norms` is not null."""
+    cdef Py_ssize_t d = source.n_features, r
+    for r in range(n):
+        copy_centred(source, rows[r], out + r * d, 1)
+        if norms:
+            norms[r] = <real>squared_norm(out + r * d, d)
+
+
+cdef void pack_panel(
+    const DenseRows* source, const Py_ssize_t* rows, Py_ssize_t n, real* out
+) noexcept nogil:
+    """Copy centred rows into the columns of a panel, and fill the last strip with zeros."""
+    cdef Py_ssize_t strip = strip_of(out), size = strip * source.n_features, r
+    memset(out + (n - 1) // strip * size, 0, size * sizeof(real))
+    for r in range(n):
+        copy_centred(source, rows[r], out + r // strip * size + r % strip, strip)
+
+
+cdef inline void sum_strips(
+    Term term, bint sparse, const PanelRows* rows, const Panel* panel, real* out, Py_ssize_t stride
+) noexcept nogil:
+    cdef real sums[STRIP_FLOATS]
+    cdef Py_ssize_t strip = strip_of(out), d = panel.n_lines, s, r, k, lane
+    cdef const real* values = <const real*>rows.values
+    cdef const real* lines
+    cdef const real* line
+    cdef real* target
+    cdef real x
+    for s in range(panel.n_strips):
+        lines = <const real*>panel.values + s * d * strip
+        for r in range(rows.n_rows):
+            for lane in range(strip):
+                sums[lane] = 0
+            if sparse:
+                for k in range(rows.starts[r], rows.starts[r + 1]):
+                    x, line = values[k], lines + rows.lines[k] * strip
+                    for lane in range(strip):
+                        sums[lane] += overlap_value(term, x, line[lane])
+            else:
+                for k in range(d):
+                    x, line = values[r * d + k], lines + k * strip
+                    for lane in range(strip):
+                        sums[lane] += term_value(term, x, line[lane])
+            target = out + r * stride + s * strip
+            for lane in range(strip):
+                target[lane] = sums[lane]
+
+
+cdef inline void sum_term(
+    Term term, const PanelRows* rows, const Panel* panel, real* out, Py_ssize_t stride
+) noexcept nogil:
+    if rows.starts:
+        sum_strips(term, True, rows, panel, out, stride)
+    else:
+        sum_strips(term, False, rows, panel, out, stride)
+
+
+cdef void sum_terms(
+    Term term, const PanelRows* rows, const Panel* panel, real* out, Py_ssize_t stride
+) noexcept nogil:
+    """out[row, column] = the sum of terms, or for sparse rows of their overlaps."""
+    # Constant arguments make the compiler build one branch-free loop for each case.
+    if term == PRODUCT:
+        sum_term(PRODUCT, rows, panel, out, stride)
+    elif term == SQUARED_DIFFERENCE:
+        sum_term(SQUARED_DIFFERENCE, rows, panel, out, stride)
+    elif term == ABSOLUTE_DIFFERENCE:
+        sum_term(ABSOLUTE_DIFFERENCE, rows, panel, out, stride)
+    else:
+        sum_term(CHI_SQUARED, rows, panel, out, stride)
+
+
+cdef double LOG2_E = 1.4426950408889634
+
+
+cdef inline real two_to_the(real x, bint less_one) noexcept nogil:
+    """2**x, or 2**x - 1, for x <= 0, to about one rounding error.
+
+    With x = k + r and |r| <= 1/2, the integer k goes into the exponent bits and 2**r - 1 is a
+    polynomial (interpolated at Chebyshev points), summed in pairs to shorten its chain of
+    dependent steps. x is clamped so that no product of results is subnormal, which is slow.
+    """
+    cdef real shifted, r, r2, r4, p, scale, one = 1
+    cdef uint32_t bits32
+    cdef uint64_t bits64
+    if real is float:
+        x = x if x > <float>-60 else <float>-60
+        shifted = x + <float>12583039.0  # 1.5 * 2**23 + 127: leaves k + 127 in the low bits.
+        r = x - (shifted - <float>12583039.0)
+        r2 = r * r
+        p = <float>0.00133908634 + <float>0.000154531629 * r
+        p = <float>0.0555035711 + <float>0.00961808256 * r + p * r2
+        p = <float>0.693147188 + <float>0.240226508 * r + p * r2
+        memcpy(&bits32, &shifted, 4)
+        bits32 <<= 23
+        memcpy(&scale, &bits32, 4)
+    else:
+        x = x if x > -500 else -500
+        shifted = x + 6755399441056767.0  # 1.5 * 2**52 + 1023.
+        r = x - (shifted - 6755399441056767.0)
+        r2 = r * r
+        r4 = r2 * r2
+        p = 1.0178062445845774e-07 + 7.072585949269223e-09 * r + 4.4549605981865186e-10 * r2
+        p = (
+            0.0013333558146416936 + 0.0001540353044173605 * r
+            + (1.525273382983612e-05 + 1.321544258792169e-06 * r) * r2
+            + p * r4
+        )
+        p = (
+            0.6931471805599453 + 0.24022650695910097 * r
+            + (0.0555041086648216 + 0.009618129107606888 * r) * r2
+            + p * r4
+        )
+        memcpy(&bits64, &shifted, 8)
+        bits64 <<= 52
+        memcpy(&scale, &bits64, 8)
+    return (scale * r) * p + (scale - one if less_one else scale)
+
+
+cdef inline void apply_power(const Formula* formula, real* values, Py_ssize_t n) noexcept nogil:
+    cdef real base[STRIP_FLOATS]
+    cdef real gamma = <real>formula.gamma, coef0 = <real>formula.coef0
+    cdef Py_ssize_t strip = strip_of(values), s, lane, degree
+    cdef real* out
+    for s in range(n // strip):
+        out = values + s * strip
+        for lane in range(strip):
+            base[lane] = gamma * out[lane] + coef0
+            out[lane] = 1
+        degree = formula.degree
+        while degree:
+            if degree & 1:
+                for lane in range(strip):
+                    out[lane] *= base[lane]
+            degree >>= 1
+            for lane in range(strip):
+                base[lane] *= base[lane]
+
+
+cdef void apply_function(
+    const Formula* formula, real* values, Py_ssize_t n, double row_norm, const real* norms
+) noexcept nogil:
+    """Turn sums into kernel values, in whole strips. With `norms`, the sums are overlaps."""
+    cdef real rate = <real>(-LOG2_E * formula.gamma), norm = <real>row_norm, zero = 0
+    cdef real offset = <real>(-LOG2_E * formula.coef0), x, less_one
+    cdef Py_ssize_t t
+    if formula.function == DECAY and norms:
+        for t in range(n):
+            values[t] = two_to_the(rate * max(values[t] + (norms[t] + norm), zero), False)
+    elif formula.function == DECAY:
+        for t in range(n):
+            values[t] = two_to_the(rate * values[t], False)
+    elif formula.function == POWER:
+        apply_power(formula, values, n)
+    elif formula.function == TANH:
+        for t in range(n):
+            x = <real>2 * (rate * values[t] + offset)
+            less_one = two_to_the(min(x, -x), True)
+            values[t] = (less_one if x > 0 else -less_one) / (less_one + <real>2)
+
+
+cdef void add_rows(
+    real** rows, Py_ssize_t offset, const double* weights, Py_ssize_t n_rows, Py_ssize_t n,
+    double* out,
+) noexcept nogil:
+    """out[:n] += the weighted sum of rows[r][offset:offset + n], in float64 and in order."""
+    cdef Py_ssize_t r = 0, t
+    cdef const real* a
+    cdef const real* b
+    cdef const real* c
+    cdef const real* d
+    cdef double wa, wb, wc, wd
+    while r + 4 <= n_rows:  # Four at a time saves three quarters of the stores.
+        a, b = rows[r] + offset, rows[r + 1] + offset
+        c, d = rows[r + 2] + offset, rows[r + 3] + offset
+        wa, wb, wc, wd = weights[r], weights[r + 1], weights[r + 2], weights[r + 3]
+        for t in range(n):
+            out[t] = out[t] + wa * a[t] + wb * b[t] + wc * c[t] + wd * d[t]
+        r += 4
+    while r < n_rows:
+        a, wa = rows[r] + offset, weights[r]
+        for t in range(n):
+            out[t] += wa * a[t]
+        r += 1
+
+
+cdef object export(KernelLoops* table, const real* precision):
+    table.strip, table.dot_row = strip_of(precision), dot_row
+    # The table declares void pointers where these functions take typed ones.
+    table.pack_rows = <PackRows>pack_rows[real]
+    table.pack_panel = <PackPanel>pack_panel[real]
+    table.sum_terms = <SumTerms>sum_terms[real]
+    table.apply_function = <ApplyFunction>apply_function[real]
+    table.add_rows = <AddRows>add_rows[real]
+    return PyCapsule_New(table, NULL, NULL)
+
+
+cdef KernelLoops tables[2]
+FLOAT32 = export(&tables[0], <float*>NULL)
+FLOAT64 = export(&tables[1], <double*>NULL)

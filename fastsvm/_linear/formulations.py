@@ -1,0 +1,96 @@
+"""Classification and regression, posed as problems for the solvers."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastsvm._linear.compiled import loops
+from fastsvm._linear.driver import LinearModel, Settings, solve_all
+from fastsvm._linear.tracker import Stop
+from fastsvm._runtime.arrays import Floats, Indices, Matrix
+from fastsvm._runtime.threads import Monitor
+
+
+def fit_regressor(
+    X: Matrix, y: Floats, cost: Floats, settings: Settings, *, squared: bool, epsilon: float
+) -> LinearModel:
+    loss = loops.BoxLoss(one_sided=False, squared=squared, epsilon=epsilon)
+    return solve_all(X, loss, lambda _: (y[:, None], cost), (1, 1), settings)
+
+
+def fit_classifier(
+    X: Matrix, labels: Indices, cost: Floats, class_weight: Floats, settings: Settings, *, loss: str
+) -> LinearModel:
+    """`loss` is "hinge", "squared_hinge" or "crammer_singer"."""
+    present = np.bincount(labels, cost) > 0
+    if not present.all():
+        return _fit_present_classes(X, labels, cost, class_weight, settings, loss, present)
+    if loss != "crammer_singer":
+        return _one_vs_rest(X, labels, cost, class_weight, settings, loss == "squared_hinge")
+    if len(class_weight) == 2:
+        # The two weight vectors are -w/2 and w/2, which halves the penalty on their difference.
+        model = _one_vs_rest(X, labels, 2 * cost, class_weight, settings, squared=False)
+        return replace(model, objective=model.objective / 2, gap=model.gap / 2)
+    posed = np.eye(len(class_weight))[labels], cost * class_weight[labels]
+    return solve_all(X, loops.SimplexLoss(), lambda _: posed, (1, len(class_weight)), settings)
+
+
+def _one_vs_rest(
+    X: Matrix,
+    labels: Indices,
+    cost: Floats,
+    class_weight: Floats,
+    settings: Settings,
+    squared: bool,
+) -> LinearModel:
+    """Two classes make one problem. With more, a class's weight counts only in its own problem."""
+    n_classes = len(class_weight)
+
+    def pose(task: int) -> tuple[Floats, Floats]:
+        own = np.arange(n_classes) == (1 if n_classes == 2 else task)
+        factors = np.where(own | (n_classes == 2), class_weight, 1.0)
+        return np.where(own, 1.0, -1.0).take(labels)[:, None], cost * factors.take(labels)
+
+    loss = loops.BoxLoss(one_sided=True, squared=squared)
+    return solve_all(X, loss, pose, (1 if n_classes == 2 else n_classes, 1), settings)
+
+
+def _fit_present_classes(
+    X: Matrix,
+    labels: Indices,
+    cost: Floats,
+    class_weight: Floats,
+    settings: Settings,
+    loss: str,
+    present: np.ndarray,
+) -> LinearModel:
+    """Fit as if the classes without weight were not there, and score them so that they lose."""
+    n_present = np.count_nonzero(present)
+    if n_present > 1:
+        renumbered = np.maximum(np.cumsum(present) - 1, 0)[labels]
+        model = fit_classifier(X, renumbered, cost, class_weight[present], settings, loss=loss)
+    elif n_present and settings.bias:
+        model = LinearModel(np.zeros((1, X.shape[1] + 1)), None, 0.0, 0.0, 0, Stop.CONVERGED)
+    else:
+        raise ValueError("Without an intercept, at least two classes need a positive weight.")
+    known = model.weights
+    if n_present == 2:
+        known = np.vstack([-known, known]) / (2 if loss == "crammer_singer" else 1)
+    # The mean score is never above the best one.
+    weights = np.tile(known.mean(axis=0), (len(present), 1))
+    weights[:, -1] -= 1 / settings.bias if settings.bias else 0
+    weights[present] = known
+    if len(present) == 2:
+        weights = weights[1:] - weights[:1]
+    return replace(model, weights=weights, duals=None)
+
+
+def steepest_slope(X: Matrix, labels: Indices, bias: float) -> float:
+    """The largest size of sum_i target_i x_ij, over the features j and the one-vs-rest problems."""
+    rows = loops.Rows(X, bias, Monitor())
+    everything = np.arange(len(labels))
+    pulls = (
+        rows.combine(everything, np.where(labels == label, 1.0, -1.0)[:, None])
+        for label in range(labels.max() + 1)
+    )
+    return max(float(np.abs(pull).max()) for pull in pulls)

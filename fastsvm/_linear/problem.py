@@ -1,0 +1,111 @@
+"""The problem that the l2-penalised solvers share, and its certificate.
+
+    primal   |w|^2 / 2 + sum_i cost_i loss(r_i),    r_i = target_i - w.x_i
+    loss(r)  the maximum over feasible alpha of  alpha.r - epsilon |alpha| - curvature alpha^2 / 2
+
+The losses differ only in `epsilon`, `curvature` and the feasible set. Any w and feasible alpha
+have the duality gap  |w - pull|^2 / 2 + slack,  where pull = sum_i cost_i alpha_i x_i and slack is
+the weighted sum of what each alpha_i lacks of that maximum. Both parts are sums of terms that are
+not negative, so a small gap is computed without cancellation.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol, TypedDict
+
+import numpy as np
+
+from fastsvm._linear.compiled import loops
+from fastsvm._runtime.arrays import Floats, Indices
+
+
+class Sweep(TypedDict):
+    n_kept: int
+    n_moved: int
+    slack: float
+    gain: float
+    squared_moves: float
+
+
+class Loss(Protocol):
+    @property
+    def curvature(self) -> float: ...
+
+    def feasible(self, target: Floats, alpha: Floats) -> Floats:
+        """The nearest feasible alpha."""
+
+    def respond(
+        self, terms: loops.Terms, mu: float, move: Floats, step: float, out: Floats
+    ) -> float:
+        """Write the best alpha for scores + step * move, under the penalty mu |alpha - centre|^2/2.
+
+        Return how much that raises the derivative of the smoothed loss along `move`.
+        """
+
+    def measure(self, terms: loops.Terms) -> tuple[float, float]:
+        """The weighted sums of loss and of slack."""
+
+    def clearance(self, terms: loops.Terms) -> Floats:
+        """How far each score can move before its alpha should. Not positive if alpha is free."""
+
+    def zone(self, target: Floats, alpha: Floats) -> Indices:
+        """The positions of the free alphas, where the smoothed loss is quadratic."""
+
+    def sweep(
+        self,
+        rows: loops.Rows,
+        terms: loops.Terms,
+        order: Indices,
+        weights: Floats,
+        band: float,
+        relaxation: float,
+    ) -> Sweep:
+        """Maximise the dual over each row in turn, dropping those with clearance above `band`.
+
+        Each step is stretched by `relaxation`, which must be below 2.
+        """
+
+
+@dataclass(frozen=True)
+class Problem:
+    rows: loops.Rows
+    loss: Loss
+    index: Indices  # The rows that count.
+    cost: Floats  # Positive, one for each of them.
+    target: Floats  # The same, with a column per output.
+
+    @property
+    def target_size(self) -> float:
+        return float(np.abs(self.target).sum()) / len(self.index)
+
+    def terms(self, alpha: Floats) -> loops.Terms:
+        """Terms with the residuals of zero weights."""
+        residual, centre = self.target.copy(), np.zeros(alpha.shape)
+        return loops.Terms(self.index, self.cost, self.target, residual, centre, alpha)
+
+    def score(self, terms: loops.Terms, weights: Floats) -> None:
+        """Compute the residuals afresh."""
+        scores = self.rows.multiply(terms.index, weights) if weights.any() else 0.0
+        np.subtract(terms.target, scores, out=terms.residual)
+
+    def pull(self, terms: loops.Terms) -> Floats:
+        return self.rows.combine(terms.index, terms.cost[:, None] * terms.alpha)
+
+    def accept(self, terms: loops.Terms, alpha: Floats, pull: Floats) -> None:
+        """Replace alpha, and keep the pull up to date."""
+        terms.accept(self.rows, alpha, pull)
+
+    def scorer(self, index: Indices) -> Callable[[Floats], Floats]:
+        """From weights to the scores of a few rows that are needed again and again."""
+        return partial(self.rows.multiply, index)
+
+    def certificate(self, terms: loops.Terms, weights: Floats, pull: Floats) -> tuple[float, float]:
+        """The objective and the duality gap."""
+        total_loss, slack = self.loss.measure(terms)
+        gradient = weights - pull
+        return inner(weights, weights) / 2 + total_loss, inner(gradient, gradient) / 2 + slack
+
+
+def inner(a: Floats, b: Floats) -> float:
+    return float(np.vdot(a, b))

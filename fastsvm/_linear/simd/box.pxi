@@ -1,0 +1,179 @@
+# Hinge and epsilon-insensitive losses, plain or squared: those whose alpha lies in an interval.
+# `fastsvm._linear.problem.Loss` describes the methods.
+
+cdef enum:
+    BLOCK = 256
+
+
+cdef struct Box:
+    double epsilon
+    double curvature
+    double bound  # The largest size of alpha.
+    double wrong_side  # The same, on the side opposite to the target's sign.
+
+
+cdef inline double best_alpha(Box box, double target, double pull, double slope) noexcept nogil:
+    cdef double lower = -box.bound if target < 0 else -box.wrong_side
+    cdef double upper = box.wrong_side if target < 0 else box.bound
+    pull -= min(max(pull, -box.epsilon), box.epsilon)
+    return min(max(pull * slope, lower), upper)
+
+
+cdef inline double row_loss(Box box, double target, double residual) noexcept nogil:
+    cdef double size = target * residual if box.wrong_side == 0 else fabs(residual)
+    cdef double excess = max(size - box.epsilon, 0.0)
+    return excess * excess if box.curvature else excess
+
+
+cdef inline double row_bound(Box box, double residual, double alpha) noexcept nogil:
+    """The lower bound that alpha gives on the row's loss."""
+    return alpha * (residual - 0.5 * box.curvature * alpha) - box.epsilon * fabs(alpha)
+
+
+cdef inline double row_clearance(
+    Box box, double target, double residual, double alpha
+) noexcept nogil:
+    cdef double size = target * residual if box.wrong_side == 0 else fabs(residual)
+    cdef double beyond = (residual if alpha > 0 else -residual) - box.epsilon
+    beyond = beyond if fabs(alpha) == box.bound else 0.0
+    return box.epsilon - size if alpha == 0 else beyond
+
+
+cdef inline double update_alpha(
+    Box box,
+    double target,
+    double residual,
+    double cost,
+    double norm,
+    double relaxation,
+    double* alpha,
+    Sweep* sweep,
+) noexcept nogil:
+    """Take one step of dual coordinate descent. Return the change in cost * alpha."""
+    cdef double old = alpha[0], bound = row_bound(box, residual, old), mu = max(cost * norm, TINY)
+    cdef double stiffness = (box.curvature + mu) / relaxation
+    cdef double pull = residual + (stiffness - box.curvature) * old
+    cdef double new = best_alpha(box, target, pull, 1 / stiffness), move = mu * (new - old)
+    alpha[0] = new
+    sweep.slack += cost * (row_loss(box, target, residual) - bound)
+    sweep.gain += cost * (row_bound(box, residual, new) - bound - move * (new - old) / 2)
+    sweep.squared_moves += move * move
+    sweep.n_moved += new != old
+    return cost * (new - old)
+
+
+@cython.final
+cdef class BoxLoss:
+    """With `one_sided`, targets are -1 or 1 and a score beyond its target costs nothing."""
+
+    cdef Box box
+
+    def __init__(self, *, bint one_sided, bint squared, double epsilon=0):
+        self.box.epsilon = epsilon
+        self.box.curvature = 0.5 if squared else 0
+        self.box.bound = INFINITY if squared else 1
+        self.box.wrong_side = 0 if one_sided else self.box.bound
+
+    @property
+    def curvature(self):
+        return self.box.curvature
+
+    def feasible(self, target, alpha):
+        bound, wrong_side = self.box.bound, self.box.wrong_side
+        return np.where(target < 0, alpha.clip(-bound, wrong_side), alpha.clip(-wrong_side, bound))
+
+    def respond(
+        self, Terms terms, double mu, const double[:, ::1] move, double step, double[:, ::1] out
+    ):
+        cdef Box box = self.box
+        cdef double slope = 1 / (box.curvature + mu), total = 0
+        cdef double shares[BLOCK]
+        cdef Py_ssize_t first = 0, size, i, j
+        if terms.n == 0:
+            return 0.0
+        cdef const double* target = &terms.t[0, 0]
+        cdef const double* shift = &move[0, 0]
+        cdef double* alpha = &out[0, 0]
+        with nogil:
+            while first < terms.n:
+                size = min(<Py_ssize_t>BLOCK, terms.n - first)
+                for j in range(size):
+                    i = first + j
+                    alpha[i] = best_alpha(
+                        box, target[i], terms.r[i] - step * shift[i] + mu * terms.a0[i], slope
+                    )
+                    shares[j] = (terms.a[i] - alpha[i]) * shift[i]
+                total += dense_dot(&terms.c[first], &shares[0], size)
+                first += size
+        return total
+
+    def measure(self, Terms terms):
+        cdef Box box = self.box
+        cdef double loss = 0, slack = 0
+        cdef double losses[BLOCK]
+        cdef double slacks[BLOCK]
+        cdef Py_ssize_t first = 0, size, i, j
+        cdef const double* target = &terms.t[0, 0] if terms.n else NULL
+        while first < terms.n:
+            size = min(<Py_ssize_t>BLOCK, terms.n - first)
+            for j in range(size):
+                i = first + j
+                losses[j] = row_loss(box, target[i], terms.r[i])
+                slacks[j] = losses[j] - row_bound(box, terms.r[i], terms.a[i])
+            loss += dense_dot(&terms.c[first], &losses[0], size)
+            slack += dense_dot(&terms.c[first], &slacks[0], size)
+            first += size
+        return loss, max(slack, 0.0)
+
+    def clearance(self, Terms terms):
+        result = np.empty(terms.n)
+        cdef double[::1] out = result
+        cdef Box box = self.box
+        cdef const double* target = &terms.t[0, 0] if terms.n else NULL
+        cdef Py_ssize_t i
+        for i in range(terms.n):
+            out[i] = row_clearance(box, target[i], terms.r[i], terms.a[i])
+        return result
+
+    def zone(self, target, const double[:, ::1] alpha):
+        result = np.empty(alpha.shape[0], dtype=np.intp)
+        cdef Py_ssize_t[::1] out = result
+        cdef Py_ssize_t i, n_free = 0
+        cdef bint no_kink_at_zero = self.box.wrong_side != 0 and self.box.epsilon == 0
+        cdef double size, bound = self.box.bound
+        for i in range(alpha.shape[0]):
+            size = fabs(alpha[i, 0])
+            out[n_free] = i
+            n_free += (size < bound) & ((size > 0) | no_kink_at_zero)
+        return result[:n_free]
+
+    def sweep(
+        self,
+        Rows rows,
+        Terms terms,
+        Py_ssize_t[::1] order,
+        double[:, ::1] weights,
+        double band,
+        double relaxation,
+    ):
+        cdef const double[::1] norms = rows.squared_norms()
+        cdef Box box = self.box
+        cdef Sweep sweep = Sweep(0, 0, 0, 0, 0)
+        cdef Py_ssize_t visit, i, row
+        cdef double target, residual, change
+        with nogil:
+            for visit in range(order.shape[0]):
+                rows.poll(visit)
+                i = order[visit]
+                row, target = terms.row[i], terms.t[i, 0]
+                residual = target - rows.dot(row, &weights[0, 0])
+                if row_clearance(box, target, residual, terms.a[i]) > band:
+                    continue
+                order[sweep.n_kept] = i
+                sweep.n_kept += 1
+                change = update_alpha(
+                    box, target, residual, terms.c[i], norms[row], relaxation, &terms.a[i], &sweep
+                )
+                if change != 0:
+                    rows.add(row, change, &weights[0, 0])
+        return sweep

@@ -1,0 +1,79 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsvm._linear.problem import Loss, Sweep
+from fastsvm._runtime.arrays import Floats, Indices, Matrix
+from fastsvm._runtime.threads import Monitor
+
+N_LANES: int
+
+class Rows:
+    matrix: Matrix
+    n_rows: int
+    width: int
+    bias: float
+    mean_entries: float
+    sparse: bool
+    def __init__(
+        self, matrix: Matrix, bias: float, monitor: Monitor, n_threads: int = 1
+    ) -> None: ...
+    def multiply(self, index: Indices, weights: Floats) -> Floats: ...
+    def combine(self, index: Indices, scales: Floats) -> Floats: ...
+    def squared_norms(self) -> Floats: ...
+
+class Terms:
+    index: Indices
+    cost: Floats
+    target: Floats
+    residual: Floats
+    centre: Floats
+    alpha: Floats
+    def __init__(
+        self,
+        index: Indices,
+        cost: Floats,
+        target: Floats,
+        residual: Floats,
+        centre: Floats,
+        alpha: Floats,
+    ) -> None: ...
+    def take(self, positions: Indices) -> Terms: ...
+    def advance(self, move: Floats, step: float) -> None: ...
+    def accept(self, rows: Rows, alpha: Floats, pull: Floats) -> None: ...
+
+class Cholesky:
+    def __init__(self, matrix: Floats, shift: float, inflation: float = 0) -> None: ...
+    def solve(self, right_side: Floats) -> Floats: ...
+
+# These two are classes, of which only the `Loss` protocol is used.
+def BoxLoss(*, one_sided: bool, squared: bool, epsilon: float = 0) -> Loss: ...
+def SimplexLoss() -> Loss: ...
+def shuffle(order: Indices, seed: int) -> None: ...
+def sweep_lanes(
+    rows: Rows,
+    loss: Loss,
+    order: Indices,
+    target: Floats,
+    cost: Floats,
+    alpha: Floats,
+    weights: NDArray[np.float32],
+    relaxation: float,
+) -> list[Sweep]: ...
+def add_to_gram(rows: Rows, index: Indices, cost: Floats, sign: float, gram: Floats) -> None: ...
+def gram_diagonal(rows: Rows, index: Indices, cost: Floats) -> Floats: ...
+def gram_product(
+    rows: Rows, index: Indices, cost: Floats, free: NDArray[np.uint8], vector: Floats
+) -> Floats: ...
+def descend_on_gram(
+    hessian: Floats, weights: Floats, gradient: Floats, tolerance: float, max_sweeps: int
+) -> bool: ...
+def descend_on_columns(
+    columns: Rows,
+    features: Indices,
+    row_curvature: Floats,
+    weights: Floats,
+    gradient: Floats,
+    tolerance: float,
+    max_sweeps: int,
+    seed: int,
+) -> int: ...

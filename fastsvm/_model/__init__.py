@@ -1,0 +1,1 @@
+"""A fitted kernel model: its decision values, votes and probabilities."""

@@ -1,0 +1,87 @@
+"""The features  inverse(L) k(landmarks, x),  where L L' is the landmarks' own kernel matrix.
+
+Their products equal the kernel wherever one row is a landmark (Williams and Seeger, 2001). The
+kernel values are called raw, and the features whitened.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.linalg
+from scipy.linalg import lapack
+
+from fastsvm._kernels.matrices import OVERFLOW, FormulaMatrix, Kernel
+from fastsvm._runtime.arrays import Floats, Matrix
+from fastsvm._runtime.threads import Monitor
+
+# A landmark is dropped if the others leave less than this share of its squared length unexplained.
+_NEGLIGIBLE = 1e-10
+_N_PANELS = 4
+
+AnyKernel: TypeAlias = Kernel | Callable[[Matrix, Matrix], Floats]
+
+
+class LandmarkKernel:
+    """Computes k(rows, landmarks). It can be pickled, and threads can share a built-in one."""
+
+    def __init__(self, kernel: AnyKernel, landmarks: Matrix) -> None:
+        self.kernel, self.landmarks = kernel, landmarks
+        self.allows_threads = isinstance(kernel, Kernel)
+        if isinstance(kernel, Kernel):
+            self.matrix = FormulaMatrix(kernel, landmarks, balanced=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LandmarkKernel, (self.kernel, self.landmarks)
+
+    def __call__(self, X: Matrix, monitor: Monitor, room: Floats | None = None) -> Floats:
+        """The result may be the first rows of `room`. Some allocators, such as a Dask worker's,
+        make a new block's page faults take longer than its kernel values."""
+        if not isinstance(self.kernel, Kernel):
+            return self.kernel(X, self.landmarks)
+        matrix = self.matrix
+        rows = matrix.view(matrix.conform(X))
+        evaluator = matrix.method(matrix.kernel, rows, matrix.samples, False, 1, monitor)
+        n = X.shape[0]
+        out = None if room is None else room[:n]
+        return evaluator.block(np.arange(n), np.arange(self.landmarks.shape[0]), out=out)
+
+
+class FeatureMap:
+    """Keeps the landmarks that are independent, and the triangular `factor` L of their matrix."""
+
+    def __init__(self, kernel: AnyKernel, landmarks: Matrix, monitor: Monitor) -> None:
+        matrix = LandmarkKernel(kernel, landmarks)(landmarks, monitor)
+        self.mean_square = float(np.vdot(matrix, matrix)) / matrix.size
+        if not np.isfinite(self.mean_square):
+            raise ValueError(OVERFLOW)
+        if not _is_semidefinite(kernel):
+            # The signs of the eigenvalues are dropped, as in scikit-learn's Nystroem.
+            values, vectors = scipy.linalg.eigh(matrix, driver="evd")
+            matrix = (vectors * np.abs(values)) @ vectors.T
+        lengths = np.sqrt(matrix.diagonal())
+        lengths[lengths == 0] = 1
+        matrix = matrix / lengths / lengths[:, None]
+        np.fill_diagonal(matrix, matrix.diagonal().round())  # Rounding must not pick the pivot.
+        factor, pivots, rank, _ = lapack.dpstrf(matrix.T, _NEGLIGIBLE, lower=True, overwrite_a=True)
+        kept = pivots[: max(rank, 1)] - 1
+        self.factor = lengths[kept, None] * np.tril(factor[:rank, :rank]) if rank else np.eye(1)
+        # Features are raw values times this upper triangle.
+        self.whitener = lapack.dtrtri(self.factor, lower=True)[0].T
+        self.raw = LandmarkKernel(kernel, landmarks[kept])
+
+
+def _is_semidefinite(kernel: AnyKernel) -> bool:
+    if not isinstance(kernel, Kernel):
+        return False
+    return kernel.name != "sigmoid" and not (kernel.name == "poly" and kernel.coef0 < 0)
+
+
+def whiten(raw: Floats, whitener: Floats) -> Floats:
+    """raw @ whitener, skipping most of the zeros below the diagonal."""
+    features = np.empty(raw.shape)
+    width = max(-(-len(whitener) // _N_PANELS), 64)
+    for first in range(0, len(whitener), width):
+        stop = first + width
+        np.matmul(raw[:, :stop], whitener[:stop, first:stop], out=features[:, first:stop])
+    return features

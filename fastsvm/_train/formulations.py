@@ -1,0 +1,111 @@
+"""Each kind of machine as a case of the problem in `_dual/variables.pyx`.
+
+`cost` is C times a row's weight. `positive` marks the rows of the first class.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsvm._dual.variables import feasible_point
+from fastsvm._runtime.arrays import Floats, Indices
+
+
+class DualProblem(NamedTuple):
+    linear: Floats
+    bound: Floats  # Shape (2, n): the limits of beta's positive and negative parts.
+    epsilon: float = 0.0
+    # The sum that each part must have: a row for each part, and in a batch a column for each
+    # problem. Without it, the two sums need only be equal.
+    totals: Floats | None = None
+    # Whether each total is a constraint of its own, or only their difference is.
+    n_groups: int = 1
+
+    def part(self, index: int, span: slice) -> "DualProblem":
+        """One problem of a batch."""
+        return self._replace(
+            linear=self.linear[span],
+            bound=np.ascontiguousarray(self.bound[:, span]),
+            totals=None if self.totals is None else self.totals[:, index],
+        )
+
+
+def costs(C: float, weights: Floats) -> Floats:
+    """A hard margin ignores the weights, and `Trainer.solve` scales its bounds."""
+    if np.inf == C:
+        return np.ones_like(weights)
+    if float(C) * float(weights.max()) == np.inf:
+        raise ValueError(f"C={C:g} times the largest weight overflows float64. Lower either.")
+    return C * weights
+
+
+def _by_sign(positive: NDArray[np.bool_], limit: Floats) -> Floats:
+    bound = np.empty((2, len(limit)))
+    np.multiply(limit, positive, out=bound[0])
+    np.subtract(limit, bound[0], out=bound[1])
+    return bound
+
+
+def c_svc(positive: NDArray[np.bool_], cost: Floats) -> DualProblem:
+    """Minimise b'Kb / 2 - sign'b with sum(b) = 0 and 0 <= sign * b <= cost."""
+    return DualProblem(np.where(positive, -1.0, 1.0), _by_sign(positive, cost))
+
+
+def nu_svc(positive: NDArray[np.bool_], weight: Floats, nu: float, starts: Indices) -> DualProblem:
+    """Minimise b'Kb / 2 with 0 <= sign * b <= weight, each class summing to nu sum(weight) / 2.
+
+    This is a batch of problems, which begin at `starts`.
+    """
+    bound = _by_sign(positive, weight)
+    sums = np.add.reduceat(bound, starts, axis=1)
+    total = np.minimum(nu * sums.sum(axis=0) / 2, sums.min(axis=0))
+    return DualProblem(np.zeros_like(weight), bound, totals=np.array([total, total]), n_groups=2)
+
+
+def epsilon_svr(target: Floats, cost: Floats, epsilon: float) -> DualProblem:
+    """Minimise b'Kb / 2 - target'b + epsilon sum(|b|) with sum(b) = 0 and |b| <= cost."""
+    return DualProblem(-target, np.array([cost, cost]), epsilon)
+
+
+def nu_svr(target: Floats, cost: Floats, nu: float) -> DualProblem:
+    """Minimise b'Kb / 2 - target'b with |b| <= cost, each part summing to nu sum(cost) / 2."""
+    total = nu * cost.sum() / 2
+    return DualProblem(-target, np.array([cost, cost]), totals=np.full(2, total), n_groups=2)
+
+
+def regression(
+    target: Floats, cost: Floats, epsilon: float, nu: float | None
+) -> tuple[DualProblem, float]:
+    """epsilon-SVR, or nu-SVR if `nu` is given, and what to add to its intercept.
+
+    The intercept takes any offset, which would otherwise cost the slopes their digits.
+    """
+    offset = (target.min() + target.max()) / 2
+    if nu is None:
+        return epsilon_svr(target - offset, cost, epsilon), offset
+    return nu_svr(target - offset, cost, nu), offset
+
+
+def one_class(weight: Floats, nu: float) -> DualProblem:
+    """Minimise b'Kb / 2 with 0 <= b <= weight and sum(b) = nu sum(weight)."""
+    zeros = np.zeros_like(weight)
+    return DualProblem(zeros, np.array([weight, zeros]), totals=np.array([nu * weight.sum(), 0]))
+
+
+def svdd(weight: Floats, nu: float, diagonal: Floats) -> DualProblem:
+    """The smallest ball (Tax and Duin, 2004), with b scaled as in `one_class`."""
+    return one_class(weight, nu)._replace(linear=-nu * weight.sum() / 2 * diagonal)
+
+
+def warm_point(problem: DualProblem, beta: Floats) -> Floats:
+    """A feasible alpha from another problem's solution, scaled so that its bounds meet these."""
+    alpha = np.maximum([beta, -beta], 0) * (problem.bound > 0)
+    used = alpha > 0
+    if not used.any():
+        return feasible_point(problem)
+    if problem.totals is None:
+        alpha *= np.min(problem.bound[used] / alpha[used])
+    else:
+        alpha *= problem.totals.sum() / alpha.sum()
+    return feasible_point(problem, np.where(alpha > (1 - 1e-9) * problem.bound, np.inf, alpha))

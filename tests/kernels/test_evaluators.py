@@ -1,0 +1,77 @@
+"""Each way of computing kernel tiles, against NumPy."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+
+from fastsvm._kernels.dense import BlasEvaluator, DirectEvaluator
+from fastsvm._kernels.matrices import Kernel
+from fastsvm._kernels.samples import DenseSamples, SparseSamples
+from fastsvm._kernels.sparse import IndexedEvaluator, MergedEvaluator
+from fastsvm._runtime.threads import Monitor
+from judge import kernel_matrix
+
+CASES = [
+    (method, name)
+    for method in (DirectEvaluator, BlasEvaluator, IndexedEvaluator, MergedEvaluator)
+    for name in ("linear", "poly", "sigmoid", "rbf", "laplacian", "chi2")
+    if not (method is BlasEvaluator and name in ("laplacian", "chi2"))
+]
+
+
+def make_gram(method, kernel, A, B, single):
+    sides = [
+        SparseSamples(sp.csr_array(X))
+        if method in (IndexedEvaluator, MergedEvaluator)
+        else DenseSamples(X, np.zeros(X.shape[1]))
+        for X in (A, B)
+    ]
+    return method(kernel, *sides, single, 2, Monitor())
+
+
+@pytest.mark.parametrize("single", [False, True])
+@pytest.mark.parametrize(("m", "n", "d"), [(1, 1, 1), (37, 300, 9), (70, 131, 200)])
+@pytest.mark.parametrize(("method", "name"), CASES)
+def test_blocks_and_products_match_numpy(method, name, m, n, d, single):
+    random = np.random.default_rng(0)
+    # Columns range from full to rare, so that sparse tiles have both lines and lists.
+    X = random.random((m + n, d)) * (random.random((m + n, d)) < np.geomspace(1, 0.003, d))
+    A, B = X[:m], X[m:].astype(np.float32)
+    kernel = Kernel(name, 1 / d**0.5, 5, -0.25)
+    evaluator = make_gram(method, kernel, A, B, single)
+    rows, columns = random.permutation(m), random.permutation(n)
+    expected = kernel_matrix(name, A, B, *kernel[1:])[np.ix_(rows, columns)]
+    tolerance = (3e-6 if single else 1e-14) * np.abs(expected).max()
+    assert_allclose(evaluator.block(rows, columns), expected, rtol=0, atol=tolerance)
+
+    weights = random.normal(size=(m, 3)) * (random.random((m, 3)) < 0.6)
+    for given, dense in ((weights[:, 0].copy(), weights[:, 0]), (sp.csr_array(weights), weights)):
+        totals = evaluator.product(rows, columns, given)
+        assert_allclose(totals, dense.T @ expected, rtol=0, atol=m * tolerance)
+
+
+@pytest.mark.parametrize(("single", "eps", "far"), [(True, 2.0**-23, 40), (False, 2.0**-52, 340)])
+def test_exp_and_tanh_are_right_to_a_few_rounding_errors(single, eps, far):
+    x = np.geomspace(1e-9, far, 20_000).astype(np.float32).astype(np.float64)
+    one, columns = np.zeros(1, dtype=np.intp), np.arange(len(x))
+    decay = make_gram(DirectEvaluator, Kernel("laplacian"), np.zeros((1, 1)), x[:, None], single)
+    # Scaling the argument to base two rounds it, and exp magnifies that by x.
+    assert np.all(np.abs(decay.block(one, columns)[0] / np.exp(-x) - 1) < eps * (2 + x))
+    for sign in (1.0, -1.0):
+        tanh = make_gram(
+            DirectEvaluator, Kernel("sigmoid"), np.full((1, 1), sign), x[:, None], single
+        )
+        assert_allclose(tanh.block(one, columns)[0], np.tanh(sign * x), rtol=4 * eps)
+
+
+@pytest.mark.parametrize("single", [False, True])
+@pytest.mark.parametrize(("n", "d"), [(1, 3), (129, 3), (700, 1600)])
+@pytest.mark.parametrize("method", [DirectEvaluator, BlasEvaluator, IndexedEvaluator])
+def test_a_symmetric_block_equals_the_one_computed_in_full(method, n, d, single):
+    random = np.random.default_rng(0)
+    X = random.random((n, d)) * (random.random((n, d)) < 0.1)
+    evaluator, rows = make_gram(method, Kernel("rbf", 10 / d), X, X, single), random.permutation(n)
+    assert_allclose(
+        evaluator.block(rows, rows, symmetric=True), evaluator.block(rows, rows), atol=1e-6
+    )
