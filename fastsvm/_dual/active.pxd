@@ -4,6 +4,7 @@ from fastsvm._runtime.buffer cimport Buffer
 from fastsvm._dual.cache cimport RowCache
 from fastsvm._kernels.evaluator cimport Evaluator
 from fastsvm._dual.variables cimport Variables
+from fastsvm._runtime.threads cimport Monitor
 
 # Shrinking removes a fifth of the active variables or more, which bounds the levels.
 cdef enum:
@@ -15,6 +16,8 @@ cdef class ActiveSet:
     cdef Variables variables
     cdef Evaluator evaluator
     cdef RowCache cache
+    cdef Monitor monitor
+    cdef int n_threads
     cdef const Py_ssize_t[::1] sample_of
     # The n active variables, then the batches shrunk, newest first; and the sample of each.
     cdef Py_ssize_t n
@@ -26,6 +29,7 @@ cdef class ActiveSet:
     cdef double n_cached_entries
 
     cdef void restart(self) noexcept nogil
+    cdef bint is_costly(self) noexcept nogil
     cdef bint is_settled(self, Py_ssize_t t) noexcept nogil
     cdef int shrink(self) except -1 nogil
     cdef int restore(self) except -1 nogil

@@ -6,7 +6,7 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from fastsvm._runtime.buffer cimport require, reserve, round_up
-from fastsvm._kernels.evaluator cimport Sink
+from fastsvm._runtime.threads cimport threads_for
 
 import numpy as np
 
@@ -23,9 +23,9 @@ cdef struct Snapshot:
 cdef class ActiveSet:
     """The columns of cached rows follow `order[:n]`."""
 
-    def __init__(self, RowCache cache, Py_ssize_t largest):
+    def __init__(self, RowCache cache, Py_ssize_t largest, int n_threads, Monitor monitor):
         """Before use, set `variables`, `sample_of` and `evaluator`, and call `restart`."""
-        self.cache = cache
+        self.cache, self.n_threads, self.monitor = cache, n_threads, monitor
         self.order = np.empty(largest, dtype=np.intp)
         self.samples = np.empty(largest, dtype=np.intp)
 
@@ -38,6 +38,10 @@ cdef class ActiveSet:
         for t in range(self.n):
             self.order[t], self.samples[t] = t, self.sample_of[t]
         self.cache.clear(self.n, self.evaluator.itemsize)
+
+    cdef bint is_costly(self) noexcept nogil:
+        """Whether a row is worth much trouble to avoid computing it twice."""
+        return self.evaluator.costs.entry > 8
 
     cdef bint is_settled(self, Py_ssize_t t) noexcept nogil:
         """Whether t is in no violating pair."""
@@ -75,7 +79,7 @@ cdef class ActiveSet:
         self.level_size[self.n_levels] = self.n
         self.n_levels += 1
         self.level_size[self.n_levels] = self.n = n_kept
-        if self.evaluator.is_costly():
+        if self.is_costly():
             self.cache.keep_columns(kept, n_kept)
         else:
             self.cache.clear(n_kept, self.evaluator.itemsize)
@@ -101,7 +105,9 @@ cdef class ActiveSet:
                 n_moved += steps[n_moved] != 0
             snapshot += first
             memset(change, 0, size * sizeof(double))
-            self.evaluator.add_product(moved, steps, n_moved, &self.samples[first], size, change)
+            self.evaluator.add_product(
+                moved, steps, n_moved, &self.samples[first], size, change, NULL
+            )
             for k in range(size):
                 self.variables.product[self.order[first + k]] += change[k]
         self.restart()
@@ -114,9 +120,8 @@ cdef class ActiveSet:
         self.cache.clear(self.n, self.evaluator.itemsize)
         for k in range(self.n):
             rows[k] = self.cache.claim(self.order[k])
-        return self.evaluator.sweep(
-            &self.samples[0], self.n, &self.samples[0], self.n,
-            Sink(rows, NULL, NULL, NULL, NULL, True),
+        return self.evaluator.compute_block(
+            &self.samples[0], self.n, &self.samples[0], self.n, rows, True
         )
 
     cdef int add_steps(
@@ -125,7 +130,7 @@ cdef class ActiveSet:
         """Account for beta[moved] += steps in the active products."""
         cdef Py_ssize_t n_hits = 0, n_misses = 0, first, k, t
         cdef bint has_room = self.cache.n_used < self.cache.capacity
-        cache_rows &= not self.evaluator.is_linear
+        cache_rows &= not self.evaluator.costs.cheap_products
         require(reserve(&self.scratch, (self.n + 4 * n) * sizeof(double)))
         cdef double* change = <double*>memset(self.scratch.data, 0, self.n * sizeof(double))
         # Hits fill these from the front and misses from the back.
@@ -144,27 +149,22 @@ cdef class ActiveSet:
             t = missed[k]
             missed[k], rows[k] = self.sample_of[t], NULL
             # A variable that has reached a bound seldom moves again, so it evicts nothing.
-            if cache_rows and (self.variables.is_free(t) or self.evaluator.is_costly() and has_room):
+            if cache_rows and (self.variables.is_free(t) or self.is_costly() and has_room):
                 rows[k] = self.cache.claim(t)
                 has_room = self.cache.n_used < self.cache.capacity
-        if cache_rows:
-            self.evaluator.sweep(
-                missed + n_hits, n_misses, &self.samples[0], self.n,
-                Sink(rows + n_hits, weights + n_hits, NULL, NULL, change, False),
-            )
-        else:
-            self.evaluator.add_product(
-                missed + n_hits, weights + n_hits, n_misses, &self.samples[0], self.n, change
-            )
-        cdef int n_threads = self.evaluator.threads_for(0.5 * n_hits * self.n)
+        self.evaluator.add_product(
+            missed + n_hits, weights + n_hits, n_misses, &self.samples[0], self.n, change,
+            rows + n_hits if cache_rows else NULL,
+        )
+        cdef int n_threads = threads_for(0.5 * n_hits * self.n, self.n_threads)
         cdef Py_ssize_t length = min(CACHED_PIECE, round_up(self.n // n_threads + 1, 64))
         cdef Py_ssize_t n_pieces = (self.n + length - 1) // length, piece
         if n_threads == 1:  # Even a team of one costs more than a small problem's update.
-            self.evaluator.loops.add_rows(rows, 0, weights, n_hits, self.n, change)
+            self.cache.loops.add_rows(rows, 0, weights, n_hits, self.n, change)
         else:
             for piece in prange(n_pieces, num_threads=n_threads, schedule="dynamic"):
                 first = piece * length
-                self.evaluator.loops.add_rows(
+                self.cache.loops.add_rows(
                     rows, first, weights, n_hits, min(length, self.n - first), change + first
                 )
         self.n_cached_entries += <double>n_hits * self.n

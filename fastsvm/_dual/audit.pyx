@@ -80,14 +80,16 @@ cdef class Auditor:
                 n_seen += variables.beta(t) != 0
                 suspects[n_suspects] = t
                 n_suspects += (
-                    self.exact.is_linear  # It gives all the products for the price of a few.
+                    self.exact.costs.cheap_products  # It gives all the products for the price of a few.
                     or t % (n // N_PROBES + 1) == 0
                     or variables.beta(t) != 0 and n_seen % (n_support // N_PROBES + 1) == 0
                 )
             while n_suspects:
                 for k in range(n_suspects):
                     columns[k], products[k] = self.samples[suspects[k]], 0
-                self.exact.add_product(support, weights, n_support, columns, n_suspects, products)
+                self.exact.add_product(
+                    support, weights, n_support, columns, n_suspects, products, NULL
+                )
                 for k in range(n_suspects):
                     t = suspects[k]
                     error = fabs(products[k] - variables.product[t])

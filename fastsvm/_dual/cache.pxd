@@ -1,9 +1,12 @@
 cimport cython
 
+from fastsvm._kernels.loops cimport KernelLoops
+
 
 @cython.final
 cdef class RowCache:
     cdef unsigned char[::1] pool
+    cdef KernelLoops* loops  # For rows of the cache's precision.
     cdef readonly Py_ssize_t capacity
     cdef Py_ssize_t itemsize, row_bytes, n_used, round
     cdef Py_ssize_t[::1] slot_of, owner, last_round, newer, older

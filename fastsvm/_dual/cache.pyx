@@ -4,10 +4,16 @@ cimport cython
 
 from fastsvm._runtime.buffer cimport round_up
 from fastsvm._kernels.evaluator cimport ROW_PADDING, gather
+from fastsvm._kernels.loops cimport loops_table
 
 import numpy as np
 
+from fastsvm._runtime import simd
+
 cdef Py_ssize_t CACHE_LINE = 64
+cdef object kernel_loops = simd.load("_kernels.simd.kernel_loops")
+cdef KernelLoops* single_loops = <KernelLoops*>loops_table(kernel_loops, True)
+cdef KernelLoops* double_loops = <KernelLoops*>loops_table(kernel_loops, False)
 
 
 @cython.final
@@ -42,7 +48,7 @@ cdef class RowCache:
             self.slot_of[self.owner[slot]] = -1
         self.n_used = 0
         self.newer[sentinel] = self.older[sentinel] = sentinel
-        self.itemsize = itemsize
+        self.itemsize, self.loops = itemsize, single_loops if itemsize == 4 else double_loops
         self.set_row_length(row_length)
 
     cdef void set_row_length(self, Py_ssize_t row_length) noexcept nogil:

@@ -17,7 +17,6 @@ from scipy.linalg.cython_blas cimport drot, dsyrk, dtrsm, dtrsv
 from scipy.linalg.cython_lapack cimport dpotrf
 
 from fastsvm._runtime.buffer cimport require, reserve
-from fastsvm._kernels.evaluator cimport Sink
 from fastsvm._dual.variables cimport NEGATIVE, POSITIVE
 
 import numpy as np
@@ -74,7 +73,7 @@ cdef class Pivoter:
             gap = self.variables.survey(&self.active.order[0], n)
             if not gap > tol:
                 return gap <= tol
-            self.active.evaluator.monitor.raise_if_aborted()
+            self.active.monitor.raise_if_aborted()
             if self.size == 0:
                 self.multiplier = self.variables.middle[0]
             # The products cost as much for one newcomer as for many, but many are often alike.
@@ -137,9 +136,8 @@ cdef class Pivoter:
         cdef double* corner = L + old * self.stride + old
         for i in range(new):
             rows[i] = <double*>(rows + new) + i * size
-        self.active.evaluator.sweep(
-            &self.samples[old], new, &self.samples[0], size,
-            Sink(<void**>rows, NULL, NULL, NULL, NULL, False),
+        self.active.evaluator.compute_block(
+            &self.samples[old], new, &self.samples[0], size, <void**>rows, False
         )
         for j in range(size):
             for i in range(new):
@@ -153,7 +151,7 @@ cdef class Pivoter:
             )
         dpotrf("L", &new, corner, &self.stride, &failed)
         self.size = size
-        self.work += <double>new * size * (self.active.evaluator.entry_cost + 0.2 * size)
+        self.work += <double>new * size * (self.active.evaluator.costs.entry + 0.2 * size)
         return not failed
 
     cdef void remove(self, int position) noexcept nogil:

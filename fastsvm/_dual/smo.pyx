@@ -13,7 +13,8 @@ from libc.stdlib cimport free
 from libc.string cimport memset
 
 from fastsvm._runtime.buffer cimport require, reserve, round_up
-from fastsvm._kernels.evaluator cimport ROW_PADDING, Sink, gather
+from fastsvm._kernels.evaluator cimport ROW_PADDING, gather
+from fastsvm._runtime.threads cimport threads_for
 from fastsvm._kernels.loops cimport loops_table, real
 from fastsvm._dual.variables cimport NEGATIVE, POSITIVE, Variables
 
@@ -59,8 +60,8 @@ cdef class Block:
                 targets[n_missing] = self.rows[k] = self.new_row(k)
                 missing[n_missing] = self.samples[k]
                 n_missing += 1
-        return self.active.evaluator.sweep(
-            missing, n_missing, self.samples, q, Sink(targets, NULL, NULL, NULL, NULL, False)
+        return self.active.evaluator.compute_block(
+            missing, n_missing, self.samples, q, targets, False
         )
 
     cdef void copy_cached_rows(self) noexcept nogil:
@@ -74,7 +75,7 @@ cdef class Block:
                 sources[n] = self.active.cache.find(self.working_set.members[k])
                 targets[n] = self.rows[k] = self.new_row(k)
                 n += 1
-        cdef int n_threads = self.active.evaluator.threads_for(2.0 * n * q)
+        cdef int n_threads = threads_for(2.0 * n * q, self.active.n_threads)
         for k in prange(n, num_threads=n_threads, schedule="static"):
             gather(sources[k], positions, q, size, targets[k])
 
@@ -93,11 +94,10 @@ cdef class Block:
         if cached:
             gather(cached, positions, self.working_set.n, size, row)
             return row
-        if not self.columns_fixed:
-            self.active.evaluator.fix_columns(self.samples, self.working_set.n)
-            self.columns_fixed = True
-        self.active.evaluator.fill_rows(self.samples + k, 1, row, 0)
-        self.active.evaluator.monitor.raise_if_aborted()
+        self.active.evaluator.compute_row(
+            self.samples + k, self.samples, self.working_set.n, row, self.columns_fixed
+        )
+        self.columns_fixed = True
         return row
 
     cdef Py_ssize_t optimise(self, double gap, double target, Py_ssize_t limit) except -1 nogil:
@@ -220,7 +220,7 @@ cdef int leap(
     cdef int group
     for k in range(n):
         rows[k] = block.rows[places[k]] or block.fetch(places[k])
-    block.active.evaluator.loops.add_rows(rows, 0, moves, n, q, effect)
+    block.active.cache.loops.add_rows(rows, 0, moves, n, q, effect)
     for k in range(n):
         place = places[k]
         group = variables.n_groups == 2 and variables.beta(members[place]) < 0

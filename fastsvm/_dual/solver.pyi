@@ -19,7 +19,7 @@ class Solver:
     n_iter: int
     task: int
     def __init__(
-        self, diagonal: NDArray[np.float64], n_bytes: int, largest: int, shrinking: bool
+        self, diagonal: NDArray[np.float64], settings: Any, largest: int, monitor: Any
     ) -> None: ...
     @property
     def variables(self) -> Variables: ...

@@ -25,8 +25,9 @@ cdef Py_ssize_t STEPS_PER_MEMBER = 20
 cdef class Solver:
     """One worker's solver and memory, used for one problem after another."""
 
-    def __init__(self, diagonal, Py_ssize_t n_bytes, Py_ssize_t largest, bint shrinking):
-        """`n_bytes` covers the row cache and the block, for problems of up to `largest` rows."""
+    def __init__(self, diagonal, settings, Py_ssize_t largest, monitor):
+        """For problems of up to `largest` rows."""
+        cdef Py_ssize_t n_bytes = settings.cache_bytes  # For the row cache and the block.
         cdef Py_ssize_t least = ROW_PADDING * ROW_PADDING * sizeof(double)
         cdef double whole_matrix = <double>largest * round_up(largest, ROW_PADDING) * sizeof(double)
         cdef Py_ssize_t most = MAX_WORKING_SET * MAX_WORKING_SET * sizeof(double)
@@ -37,9 +38,11 @@ cdef class Solver:
         )
         self.working_set = WorkingSet(capacity)
         self.block = Block(self.working_set, Momentum(largest, capacity), diagonal)
-        self.block.active = self.active = ActiveSet(self.cache, largest)
+        self.block.active = self.active = ActiveSet(
+            self.cache, largest, settings.n_threads, monitor
+        )
         self.moved, self.steps = np.empty(largest, dtype=np.intp), np.empty(largest)
-        self.swept, self.shrinking = np.empty((2, largest)), shrinking
+        self.swept, self.shrinking = np.empty((2, largest)), settings.shrinking
 
     def load(self, const Py_ssize_t[::1] samples not None, Evaluator evaluator not None):
         """Start afresh on these samples, at alpha = 0."""
@@ -75,7 +78,7 @@ cdef class Solver:
         self.cache.round += 1
         return self.active.add_steps(
             &self.moved[0], &self.steps[0], n_moved,
-            self.active.evaluator.is_costly() or self.fits_whole(0),
+            self.active.is_costly() or self.fits_whole(0),
         )
 
     def survey(self):
@@ -98,7 +101,7 @@ cdef class Solver:
         """Cycles spent, as estimated from counts so that runs repeat exactly."""
         return (
             self.other_work
-            + self.active.evaluator.entry_cost * self.active.evaluator.n_entries
+            + self.active.evaluator.costs.entry * self.active.evaluator.costs.n_entries
             + 0.5 * self.active.n_cached_entries
         )
 
@@ -107,7 +110,7 @@ cdef class Solver:
     ) except -1 nogil:
         cdef bint stuck = False, may_sweep = True
         cdef Stop stop
-        self.other_work = self.active.evaluator.n_entries = self.active.n_cached_entries = 0
+        self.other_work = self.active.evaluator.costs.n_entries = self.active.n_cached_entries = 0
         while True:
             self.gap = self.variables.survey(&self.active.order[0], self.active.n)
             if isnan(self.gap):
@@ -116,7 +119,7 @@ cdef class Solver:
                 stop = CONVERGED
             elif self.n_iter >= max_iter:
                 stop = ITERATION_LIMIT
-            elif self.active.evaluator.monitor.halted:
+            elif self.active.monitor.halted:
                 stop = HALTED
             elif stuck:
                 stop = STALLED
@@ -153,22 +156,22 @@ cdef class Solver:
         self.first_gap = max(self.first_gap, self.gap)
         cdef double gathered = <double>n_support / (n_support + n_waiting)
         cdef double closed = log(self.first_gap / self.gap) / log(self.first_gap / tol)
-        self.active.evaluator.monitor.set_progress(self.task, 0.6 * gathered + 0.38 * closed, self.gap)
-        return self.active.evaluator.monitor.raise_if_aborted()
+        self.active.monitor.set_progress(self.task, 0.6 * gathered + 0.38 * closed, self.gap)
+        return self.active.monitor.raise_if_aborted()
 
     cdef bint fits_whole(self, Py_ssize_t size) noexcept nogil:
         """Whether all active variables can be the working set, with its rows in the cache."""
-        if self.active.evaluator.fills_single_rows:
+        if self.active.evaluator.costs.cheap_single_rows:
             size = MAX_WORKING_SET  # Only the rows that steps need are computed.
         return self.active.n <= min(self.cache.capacity, size)
 
     cdef bint should_shrink(self) noexcept nogil:
         """Shrinking throws away cached entries, which restoring has to compute again."""
         if self.fits_whole(0):
-            return self.n_iter > self.active.n * max(1, self.active.evaluator.entry_cost / 4)
+            return self.n_iter > self.active.n * max(1, self.active.evaluator.costs.entry / 4)
         return (
-            not self.active.evaluator.is_costly()
-            or self.active.evaluator.is_linear
+            not self.active.is_costly()
+            or self.active.evaluator.costs.cheap_products
             or self.cache.n_used == self.cache.capacity < self.active.n
             or self.n_iter > 10 * self.variables.n
         )
@@ -176,7 +179,7 @@ cdef class Solver:
     cdef Py_ssize_t block_size(self) noexcept nogil:
         """Room for the free variables and as many again. Small blocks waste fewer costly rows,
         and large ones spread a round's passes over the active set across more steps."""
-        cdef bint costly = self.active.evaluator.is_costly()
+        cdef bint costly = self.active.is_costly()
         cdef Py_ssize_t least = 128 if costly else max(512, self.active.n // 8)
         cdef Py_ssize_t most = <Py_ssize_t>sqrt(self.block_bytes // self.active.evaluator.itemsize)
         most = min(most, MAX_WORKING_SET)
@@ -184,8 +187,8 @@ cdef class Solver:
 
     cdef bint should_cache(self) noexcept nogil:
         """Reading a cheap row from memory is hardly faster than computing it again."""
-        return self.active.evaluator.is_costly() or (
-            self.active.evaluator.entry_cost > 2.5
+        return self.active.is_costly() or (
+            self.active.evaluator.costs.entry > 2.5
             and self.n_iter > self.active.n
             and self.variables.n_free <= self.cache.capacity
         )
@@ -193,13 +196,13 @@ cdef class Solver:
     cdef bint should_cache_all(self, Py_ssize_t size) noexcept nogil:
         """Whether half of the matrix costs less than the rows that are still to come."""
         cdef Py_ssize_t n = self.active.n, n_cached = self.cache.n_used
-        if not self.active.evaluator.is_costly() or n > self.cache.capacity or 2 * n_cached > n:
+        if not self.active.is_costly() or n > self.cache.capacity or 2 * n_cached > n:
             return False
-        if self.active.evaluator.is_linear and not self.fits_whole(size):
+        if self.active.evaluator.costs.cheap_products and not self.fits_whole(size):
             return False
         return (
-            self.active.evaluator.needs_most_rows and self.n_iter < n
-            or n <= size and not self.active.evaluator.fills_single_rows
+            self.active.evaluator.costs.needs_most_rows and self.n_iter < n
+            or n <= size and not self.active.evaluator.costs.cheap_single_rows
             or 16 * n_cached > n and self.share_wanted * n - n_cached > 0.4 * n
         )
 
@@ -210,7 +213,7 @@ cdef class Solver:
         if self.should_cache_all(size):
             self.active.cache_all()
         cdef bint whole = self.fits_whole(size), most_move = False
-        cdef double goal = ROUND_GOAL if whole or self.active.evaluator.is_costly() else CHEAP_ROUND_GOAL
+        cdef double goal = ROUND_GOAL if whole or self.active.is_costly() else CHEAP_ROUND_GOAL
         if whole and self.active.n <= SHORT_ROW:
             goal = SHORT_ROUND_GOAL
         self.cache.round += 1
@@ -221,7 +224,7 @@ cdef class Solver:
             # If most rows will be needed, threads compute them sooner together.
             most_move = self.n_moved > 0.4 * self.working_set.n
         q = self.working_set.n
-        self.block.load(whole, most_move or not self.active.evaluator.fills_single_rows)
+        self.block.load(whole, most_move or not self.active.evaluator.costs.cheap_single_rows)
         if most_move:
             self.block.copy_cached_rows()
         # Float64 needs little margin, and where it stops then hardly depends on where rounds end.

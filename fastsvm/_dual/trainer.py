@@ -75,7 +75,7 @@ class Trainer:
         self, matrix: KernelMatrix, settings: Settings, largest: int, monitor: Monitor
     ) -> None:
         self.matrix, self.settings, self.monitor = matrix, settings, monitor
-        self.solver = Solver(matrix.diagonal, settings.cache_bytes, largest, settings.shrinking)
+        self.solver = Solver(matrix.diagonal, settings, largest, monitor)
         self.exact = matrix.evaluator(False, settings.n_threads, monitor)
         self.auditor = Auditor(self.exact, matrix.error_scale)
         self._fast: Evaluator | None = None

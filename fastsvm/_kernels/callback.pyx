@@ -2,25 +2,25 @@
 
 cimport cython
 
-from fastsvm._kernels.evaluator cimport Evaluator, Workspace
+from fastsvm._kernels.tiles cimport TiledEvaluator, Workspace
 from fastsvm._runtime.threads cimport Monitor
 
 import numpy as np
 
 
 @cython.final
-cdef class CallbackEvaluator(Evaluator):
+cdef class CallbackEvaluator(TiledEvaluator):
     """A kernel that Python computes, as `block(rows, columns)`, on the calling thread alone."""
 
     cdef object callback
 
     def __init__(self, block, Monitor monitor):
-        Evaluator.__init__(self, False, 1, monitor)
+        TiledEvaluator.__init__(self, False, 1, monitor)
         self.callback = block
-        self.entry_cost, self.fills_single_rows = 50, False
+        self.costs.entry, self.costs.cheap_single_rows = 50, False
         self.tile_height = self.rows_per_load = 512
         self.tile_width = self.least_width = 1024
-        self.needs_most_rows = True  # A call costs as much as many rows.
+        self.costs.needs_most_rows = True  # A call costs as much as many rows.
 
     cdef bint fill(
         self, Workspace* space, Py_ssize_t first, Py_ssize_t n_rows, char* out, Py_ssize_t stride

@@ -1,4 +1,4 @@
-from fastsvm._kernels.evaluator import FormulaEvaluator
+from fastsvm._kernels.tiles import FormulaEvaluator
 from fastsvm._kernels.samples import PackedSamples
 
 class DirectEvaluator(FormulaEvaluator): ...

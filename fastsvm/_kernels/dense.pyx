@@ -5,7 +5,8 @@ from libc.string cimport memcpy, memset
 from scipy.linalg.cython_blas cimport dgemm, sgemm
 
 from fastsvm._runtime.buffer cimport reserve, round_up
-from fastsvm._kernels.evaluator cimport NORMS, ROW_PADDING, VALUES, FormulaEvaluator, Workspace
+from fastsvm._kernels.evaluator cimport ROW_PADDING
+from fastsvm._kernels.tiles cimport NORMS, VALUES, FormulaEvaluator, Workspace
 from fastsvm._kernels.loops cimport SQUARED_DIFFERENCE, Panel, PanelRows
 from fastsvm._kernels.samples cimport DenseSamples, PackedSamples, Samples
 
@@ -81,7 +82,7 @@ cdef class BlasEvaluator(DenseEvaluator):
     def __init__(self, kernel, rows, columns, single, n_threads, monitor):
         DenseEvaluator.__init__(self, kernel, rows, columns, single, n_threads, monitor)
         self.with_norms = self.formula.term == SQUARED_DIFFERENCE
-        self.fills_single_rows = False
+        self.costs.cheap_single_rows = False
         # BLAS copies the columns for each tile, which with long rows costs more than a tall tile.
         self.tile_height = min(max(2 * self.rows.n_features, 512), 2048)
 

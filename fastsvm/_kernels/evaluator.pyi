@@ -1,32 +1,10 @@
-from typing import Any, TypeAlias
+from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from fastsvm._kernels.samples import Samples
-from fastsvm._runtime.threads import Monitor
-
-_Indices: TypeAlias = NDArray[np.intp]
+from fastsvm._runtime.arrays import Indices
 
 class Evaluator:
     @property
-    def entry_cost(self) -> float: ...
+    def costs(self) -> dict[str, Any]: ...
     def block(
-        self,
-        rows: _Indices,
-        columns: _Indices,
-        symmetric: bool = False,
-        out: NDArray[Any] | None = None,
-    ) -> NDArray[Any]: ...
-    def product(self, rows: _Indices, columns: _Indices, weights: Any) -> NDArray[np.float64]: ...
-
-class FormulaEvaluator(Evaluator):
-    def __init__(
-        self,
-        kernel: Any,
-        rows: Samples,
-        columns: Samples,
-        single: bool,
-        n_threads: int,
-        monitor: Monitor,
-    ) -> None: ...
+        self, rows: Indices, columns: Indices, symmetric: bool = False, out: Any = None
+    ) -> Any: ...

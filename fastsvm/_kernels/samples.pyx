@@ -11,7 +11,9 @@ import numpy as np
 
 from fastsvm._runtime import simd
 
-cdef KernelLoops* loops = <KernelLoops*>loops_table(simd.load("_kernels.simd.kernel_loops"), False)
+cdef object kernel_loops = simd.load("_kernels.simd.kernel_loops")
+cdef KernelLoops* loops = <KernelLoops*>loops_table(kernel_loops, False)
+cdef KernelLoops* single = <KernelLoops*>loops_table(kernel_loops, True)
 
 
 def compress(const real[:, ::1] X):
@@ -102,7 +104,6 @@ cdef class PackedSamples:
     """Some of the original's rows, copied in the given order as centred float32, with norms."""
 
     def __init__(self, DenseSamples original not None, const Py_ssize_t[::1] rows not None):
-        cdef KernelLoops* single = <KernelLoops*>loops_table(simd.load("_kernels.simd.kernel_loops"), True)
         cdef Py_ssize_t n = rows.shape[0]
         self.values = np.empty((n, original.n_features), dtype=np.float32)
         self.norms = np.empty(n, dtype=np.float32)

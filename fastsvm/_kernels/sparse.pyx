@@ -5,10 +5,10 @@ from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from fastsvm._runtime.buffer cimport reserve, round_up
-from fastsvm._kernels.evaluator cimport (
+from fastsvm._kernels.evaluator cimport ROW_PADDING
+from fastsvm._kernels.tiles cimport (
     FIRST_OWN_BUFFER,
     NORMS,
-    ROW_PADDING,
     VALUES,
     FormulaEvaluator,
     Workspace,
@@ -78,11 +78,11 @@ cdef class IndexedEvaluator(SparseEvaluator):
         SparseEvaluator.__init__(self, kernel, rows, columns, single, n_threads, monitor)
         self.tile_height = 32
         self.tile_width = 512 if self.columns.n_features <= 1024 else 1024
-        self.entry_cost += 0.5
+        self.costs.entry += 0.5
         if self.rows.mean_length < WIDE * self.rows.n_features:
             self.least_width = 512  # Each tile looks all of a row's features up again.
             # Such rows are nearly orthogonal, and most kernels make them more so.
-            self.needs_most_rows = not self.is_linear
+            self.costs.needs_most_rows = not self.costs.cheap_products
         if self.formula.term != PRODUCT:
             self.column_norms = columns.norms(self.formula.term == SQUARED_DIFFERENCE)
 
@@ -168,7 +168,9 @@ cdef class IndexedEvaluator(SparseEvaluator):
             and reserve(&space.buffers[ENTRIES], n_entries * sizeof(Entry))
         ):
             return False
-        space.panel = Panel(space.buffers[VALUES].data, n_lines, (space.n - 1) // self.loops.strip + 1)
+        space.panel = Panel(
+            space.buffers[VALUES].data, n_lines, (space.n - 1) // self.loops.strip + 1
+        )
         return True
 
     cdef bint fill(
@@ -252,7 +254,7 @@ cdef class MergedEvaluator(SparseEvaluator):
 
     def __init__(self, kernel, rows, columns, single, n_threads, monitor):
         SparseEvaluator.__init__(self, kernel, rows, columns, single, n_threads, monitor)
-        self.entry_cost = 4 + 10 * self.rows.mean_length
+        self.costs.entry = 4 + 10 * self.rows.mean_length
 
     cdef bint fill(
         self, Workspace* space, Py_ssize_t first, Py_ssize_t n_rows, char* out, Py_ssize_t stride

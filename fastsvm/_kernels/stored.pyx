@@ -4,7 +4,8 @@ cimport cython
 from libc.string cimport memset
 
 from fastsvm._runtime.buffer cimport reserve, round_up
-from fastsvm._kernels.evaluator cimport VALUES, FormulaEvaluator, Evaluator, Workspace, gather
+from fastsvm._kernels.evaluator cimport gather
+from fastsvm._kernels.tiles cimport VALUES, FormulaEvaluator, TiledEvaluator, Workspace
 from fastsvm._kernels.loops cimport real
 from fastsvm._runtime.threads cimport Monitor
 
@@ -41,7 +42,9 @@ cdef class Store:
             (<Py_ssize_t*>space.buffers[VALUES].data)[c] = self.places[space.samples[c]]
         return True
 
-    cdef void read(self, Py_ssize_t sample, Workspace* space, Py_ssize_t size, char* out) noexcept nogil:
+    cdef void read(
+        self, Py_ssize_t sample, Workspace* space, Py_ssize_t size, char* out
+    ) noexcept nogil:
         cdef const Py_ssize_t* columns = <Py_ssize_t*>space.buffers[VALUES].data
         cdef const void* row = &self.matrix[self.places[sample], 0]
         if size == self.itemsize:
@@ -53,15 +56,15 @@ cdef class Store:
 
 
 @cython.final
-cdef class StoredEvaluator(Evaluator):
+cdef class StoredEvaluator(TiledEvaluator):
     """K is in the store."""
 
     cdef Store store
 
     def __init__(self, Store store not None, bint single, int n_threads, Monitor monitor):
-        Evaluator.__init__(self, single, n_threads, monitor)
+        TiledEvaluator.__init__(self, single, n_threads, monitor)
         self.store = store
-        self.entry_cost, self.tile_height, self.tile_width = 1 if single else 2, 4, 1024
+        self.costs.entry, self.tile_height, self.tile_width = 1 if single else 2, 4, 1024
 
     cdef bint load_columns(self, Workspace* space) noexcept nogil:
         return self.store.load_columns(space)
@@ -85,7 +88,7 @@ cdef class TableEvaluator(FormulaEvaluator):
     def __init__(self, kernel, samples, Store store not None, bint single, n_threads, monitor):
         FormulaEvaluator.__init__(self, kernel, samples, samples, single, n_threads, monitor)
         self.store = store
-        self.entry_cost, self.tile_height, self.tile_width = 3 if single else 5, 4, 1024
+        self.costs.entry, self.tile_height, self.tile_width = 3 if single else 5, 4, 1024
 
     cdef bint load_columns(self, Workspace* space) noexcept nogil:
         return self.store.load_columns(space)
@@ -93,7 +96,9 @@ cdef class TableEvaluator(FormulaEvaluator):
     cdef bint fill(
         self, Workspace* space, Py_ssize_t first, Py_ssize_t n_rows, char* out, Py_ssize_t stride
     ) noexcept nogil:
-        cdef Py_ssize_t size = self.itemsize, padding = round_up(space.n, self.loops.strip) - space.n
+        cdef Py_ssize_t size = self.itemsize, padding = round_up(
+            space.n, self.loops.strip
+        ) - space.n
         cdef Py_ssize_t r
         cdef char* row
         for r in range(n_rows):

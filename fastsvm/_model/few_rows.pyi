@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsvm._kernels.evaluator import FormulaEvaluator
+from fastsvm._kernels.tiles import FormulaEvaluator
 from fastsvm._kernels.samples import Samples
 from fastsvm._model.weights import OutputWeights
 

@@ -4,9 +4,11 @@ from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY, sqrt
 
 from fastsvm._runtime.buffer cimport require, reserve, round_up
-from fastsvm._kernels.evaluator cimport ROW_PADDING, TILE, Evaluator, Workspace
+from fastsvm._kernels.evaluator cimport ROW_PADDING
+from fastsvm._kernels.tiles cimport TILE, TiledEvaluator, Workspace
 from fastsvm._kernels.loops cimport real
 from fastsvm._kernels.samples cimport Samples
+from fastsvm._runtime.threads cimport threads_for
 
 import numpy as np
 
@@ -54,7 +56,9 @@ cdef void fetch(
     sink = touched  # no-cython-lint
 
 
-cdef bint label_tile(Evaluator evaluator, Workspace* space, const real* offsets, Assignment* out) noexcept nogil:
+cdef bint label_tile(
+    TiledEvaluator evaluator, Workspace* space, const real* offsets, Assignment* out
+) noexcept nogil:
     cdef Py_ssize_t stride = round_up(space.n, ROW_PADDING), k = evaluator.loaded_rows.n
     cdef Py_ssize_t height = min(evaluator.tile_height, k), first = 0, r, c, i
     cdef double size, error, nearest
@@ -94,7 +98,7 @@ cdef bint label_tile(Evaluator evaluator, Workspace* space, const real* offsets,
 
 
 def assign(
-    Evaluator evaluator not None,
+    TiledEvaluator evaluator not None,
     const unsigned char[:, ::1] short_rows,
     const real[::1] offsets,
     const Py_ssize_t[::1] columns,
@@ -115,7 +119,7 @@ def assign(
     cdef Py_ssize_t n = columns.shape[0], width = evaluator.tile_width, first, row, n_failed = 0
     for row in range(rows.shape[0]):
         out.reach = max(out.reach, 2 * offsets[row])
-    cdef int n_threads = evaluator.threads_for(evaluator.entry_cost * n * rows.shape[0])
+    cdef int n_threads = threads_for(evaluator.costs.entry * n * rows.shape[0], evaluator.n_threads)
     cdef Workspace* space
     evaluator.loaded_rows.samples, evaluator.loaded_rows.n = &rows[0], rows.shape[0]
     require(evaluator.load_rows(&evaluator.loaded_rows))
