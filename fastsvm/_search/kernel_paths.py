@@ -22,7 +22,7 @@ from fastsvm._train.paths import classifier_path, regressor_path
 from fastsvm._train.training import why_unconverged
 
 
-class Rows(NamedTuple):
+class CheckedFold(NamedTuple):
     """A fold's checked rows."""
 
     X: Matrix
@@ -36,7 +36,7 @@ class KernelPath:
     """`outline` has the path's parameters and has been through `_prepare`, which gave `targets`."""
 
     def __init__(
-        self, path: Path, outline: Any, targets: Any, rows: Rows, parts: list[Part], n_threads: int
+        self, path: Path, outline: Any, targets: Any, rows: CheckedFold, parts: list[Part], n_threads: int
     ) -> None:
         self.path, self.outline, self.targets, self.rows = path, outline, targets, rows
         self.parts = parts  # Those whose decision values are wanted.
@@ -141,7 +141,7 @@ class _Step:
         estimator._store_solution(path.rows.X, path.formula, path.solutions.at(self.step))
         return estimator
 
-    def respond(self, method: str, part: Part) -> Any:
+    def call(self, method: str, part: Part) -> Any:
         if part not in self.path.values:
             return getattr(self._model, method)(part.X)
         # The estimator's own method turns decision values into its answer.

@@ -32,7 +32,7 @@ class Fitted(Protocol):
 
     def estimator(self) -> Any: ...
 
-    def respond(self, method: str, part: Part) -> Any: ...
+    def call(self, method: str, part: Part) -> Any: ...
 
 
 class FittedEstimator:
@@ -42,7 +42,7 @@ class FittedEstimator:
     def estimator(self) -> Any:
         return self.outline
 
-    def respond(self, method: str, part: Part) -> Any:
+    def call(self, method: str, part: Part) -> Any:
         return getattr(self.outline, method)(part.X)
 
 
@@ -63,7 +63,7 @@ class _StandIn:
 
         def method(X: Any) -> Any:
             if name not in self.responses:
-                self.responses[name] = self.fitted.respond(name, self.part)
+                self.responses[name] = self.fitted.call(name, self.part)
             return self.responses[name].copy()  # Scorers change signs in place.
 
         method.__name__ = name
@@ -92,7 +92,7 @@ class _Asked(Exception):
 
 
 class _Probe(FittedEstimator):
-    def respond(self, method: str, part: Part) -> Any:
+    def call(self, method: str, part: Part) -> Any:
         raise _Asked(method)
 
 

@@ -21,7 +21,7 @@ from fastsvm._kernels.distances import Table
 from fastsvm._runtime.arrays import Indices, Matrix
 from fastsvm._runtime.threads import Monitor
 from fastsvm._search.folds import Fold
-from fastsvm._search.kernel_paths import KernelPath, Rows
+from fastsvm._search.kernel_paths import KernelPath, CheckedFold
 from fastsvm._search.plan import Group, Path
 from fastsvm._search.scoring import Fitted, FittedEstimator
 from fastsvm._search.tables import Tables, source_of
@@ -62,7 +62,7 @@ class SharedFold:
         self.study, self.group, self.fold = study, group, fold
         self.n_threads, self.lane_threads = n_threads, lane_threads
         self.own_tables = Tables(study.budget)
-        self.rows: dict[str, Rows] = {}
+        self.rows: dict[str, CheckedFold] = {}
 
     @property
     def n_bytes(self) -> int:
@@ -126,7 +126,7 @@ class SharedFold:
             for piece in _pieces(path, model_bytes + value_bytes)
         ]
 
-    def _check_rows(self, outline: Any, monitor: Monitor) -> Rows:
+    def _check_rows(self, outline: Any, monitor: Monitor) -> CheckedFold:
         checker, kernel = copy(outline), outline.kernel
         X = checker._check_X(self.fold.X, kernel, reset=True)
         try:
@@ -138,7 +138,7 @@ class SharedFold:
         if source_of(outline) is not None:
             with suppress(*_BAD_INPUT):
                 table, places = self._table(checker, X, queries[0], monitor)
-        return Rows(X, queries, attributes, table, places)
+        return CheckedFold(X, queries, attributes, table, places)
 
     def _table(
         self, checker: Any, X: Matrix, queries: Matrix, monitor: Monitor
