@@ -36,7 +36,13 @@ class KernelPath:
     """`outline` has the path's parameters and has been through `_prepare`, which gave `targets`."""
 
     def __init__(
-        self, path: Path, outline: Any, targets: Any, rows: CheckedFold, parts: list[Part], n_threads: int
+        self,
+        path: Path,
+        outline: Any,
+        targets: Any,
+        rows: CheckedFold,
+        parts: list[Part],
+        n_threads: int,
     ) -> None:
         self.path, self.outline, self.targets, self.rows = path, outline, targets, rows
         self.parts = parts  # Those whose decision values are wanted.

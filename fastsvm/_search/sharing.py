@@ -21,7 +21,7 @@ from fastsvm._kernels.distances import Table
 from fastsvm._runtime.arrays import Indices, Matrix
 from fastsvm._runtime.threads import Monitor
 from fastsvm._search.folds import Fold
-from fastsvm._search.kernel_paths import KernelPath, CheckedFold
+from fastsvm._search.kernel_paths import CheckedFold, KernelPath
 from fastsvm._search.plan import Group, Path
 from fastsvm._search.scoring import Fitted, FittedEstimator
 from fastsvm._search.tables import Tables, source_of
