@@ -1,34 +1,22 @@
 """What the commands print beside their files: progress, warnings and scores."""
 
 import sys
-import time
 from typing import Self
 
 import numpy as np
 
 from fastsvm._runtime.arrays import Floats
+from fastsvm._runtime.progress import ProgressLine
 
-_FIRST_SHOWN, _REDRAWN = 0.5, 0.1  # Seconds.
+_FIRST_SHOWN = 0.5  # Seconds.
 
 
-class Status:
+class Status(ProgressLine):
     """A line on a terminal's standard error, redrawn during a long run and wiped at its end."""
 
     def __init__(self, quiet: bool = False) -> None:
-        self.is_wanted = not quiet and sys.stderr.isatty()
-        self.start = time.monotonic()
-        self.due, self.width = self.start + _FIRST_SHOWN, 0
-
-    def show(self, text: str) -> None:
-        if self.is_wanted and (now := time.monotonic()) >= self.due:
-            text = f"{text}, {now - self.start:.1f} s".ljust(self.width)
-            print(f"\r{text}", end="", file=sys.stderr, flush=True)
-            self.due, self.width = now + _REDRAWN, len(text)
-
-    def wipe(self) -> None:
-        if self.width:
-            print(f"\r{' ' * self.width}\r", end="", file=sys.stderr, flush=True)
-        self.width = 0
+        is_wanted = not quiet and sys.stderr.isatty()
+        super().__init__(sys.stderr if is_wanted else None, delay=_FIRST_SHOWN)
 
     def warn(self, text: str) -> None:
         self.wipe()

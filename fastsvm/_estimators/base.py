@@ -1,5 +1,6 @@
 """What every estimator's `fit` shares: checks, progress, Ctrl-C and all-or-nothing state."""
 
+import sys
 import warnings
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
@@ -10,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastsvm._estimators.parameters import Rule, check_parameters
 from fastsvm._model.expansion import Expansion
-from fastsvm._runtime.progress import N_STEPS, CallbackSteps, ProgressPrinter
+from fastsvm._runtime.progress import ProgressLine
 from fastsvm._runtime.threads import Monitor
 
 try:
@@ -22,6 +23,35 @@ except ImportError:  # Callbacks came with scikit-learn 1.9.
 
     def with_callbacks(method: Any) -> Any:
         return method
+
+
+# Callbacks see a fit as this many subtasks, each an equal share of its estimated progress.
+N_STEPS = 20
+
+
+class CallbackSteps:
+    """Drives a scikit-learn callback context. A callback that asks to stop halts the solvers."""
+
+    def __init__(self, context: Any, **task: Any) -> None:
+        self.context = context.call_on_fit_task_begin(**task)
+        self.task = task
+        self.n_done = 0
+        self._begin_step()
+
+    def update(self, monitor: Monitor) -> None:
+        # The last step ends with the fit, when there is a model to hand over.
+        while self.n_done < min(int(monitor.fraction * N_STEPS), N_STEPS - 1):
+            monitor.halted |= self.step.call_on_fit_task_end(**self.task)
+            self.n_done += 1
+            self._begin_step()
+
+    def finish(self, monitor: Monitor) -> None:
+        self.update(monitor)
+        for context in (self.step, self.context):
+            context.call_on_fit_task_end(**self.task, reconstruction_attributes={})
+
+    def _begin_step(self) -> None:
+        self.step = self.context.subcontext(task_name="step").call_on_fit_task_begin(**self.task)
 
 
 class BaseSVM(CallbackSupportMixin, BaseEstimator):
@@ -61,7 +91,7 @@ class BaseSVM(CallbackSupportMixin, BaseEstimator):
 
     @with_callbacks
     def _fit_with_progress(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> str | None:
-        printer = ProgressPrinter(type(self).__name__) if self.verbose else None
+        name, line = type(self).__name__, ProgressLine(sys.stdout) if self.verbose else None
         steps = None
         if hasattr(self, "_skl_callbacks"):
             steps = CallbackSteps(
@@ -73,8 +103,8 @@ class BaseSVM(CallbackSupportMixin, BaseEstimator):
             )
 
         def on_poll(monitor: Monitor) -> None:
-            if printer:
-                printer.update(monitor)
+            if line:
+                line.show(name, monitor.fraction, f"gap {monitor.gap:.1e}")
             if steps:
                 steps.update(monitor)
 
@@ -84,8 +114,10 @@ class BaseSVM(CallbackSupportMixin, BaseEstimator):
             unconverged = self._fit(X, y, sample_weight, monitor)
             outcome = "stopped early" if unconverged else "converged"
         finally:
-            if printer:
-                printer.finish(1.0 if outcome == "converged" else monitor.fraction, outcome)
+            if line:
+                line.show(
+                    name, 1 if outcome == "converged" else monitor.fraction, outcome, last=True
+                )
         if steps:
             steps.finish(monitor)
         return unconverged

@@ -10,7 +10,8 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from fastsvm._search.plan import Job, divide, list_jobs
 from fastsvm._search.results import Result
-from fastsvm._search.study import Study, run_remotely
+from fastsvm._search.running import run_jobs, run_remotely
+from fastsvm._search.study import Study
 
 # Jobs differ in length, so each core needs a few for all to finish together.
 _JOBS_PER_CORE = 4
@@ -38,7 +39,7 @@ def run_study(
     # Threads cannot share out the user's code, so processes do, as in scikit-learn.
     plain = list_jobs(study.groups, n_splits, shared=False) if n_processes > 1 else []
     if local := list_jobs(study.groups, n_splits, shared=True if plain else None):
-        yield from study.run(local, n_threads, on_poll)
+        yield from run_jobs(study, local, n_threads, on_poll)
     if plain:
         return_as = "generator" if backend.supports_return_generator else "list"
         parallel = Parallel(n_processes, pre_dispatch=pre_dispatch, return_as=return_as)

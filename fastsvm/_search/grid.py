@@ -1,5 +1,6 @@
 """GridSearchCV: scikit-learn's interface around a search that shares work between its fits."""
 
+import sys
 import time
 from contextlib import closing
 from numbers import Integral
@@ -25,11 +26,11 @@ from fastsvm._estimators.parameters import (
 )
 from fastsvm._runtime.arrays import Indices
 from fastsvm._runtime.parallel import thread_count
+from fastsvm._runtime.progress import ProgressLine
 from fastsvm._search.default_grid import default_grid, warn_if_on_edge
 from fastsvm._search.dispatch import run_study
 from fastsvm._search.folds import Data, Fold
 from fastsvm._search.plan import final_step, make_plan
-from fastsvm._search.progress import SearchProgress
 from fastsvm._search.results import Result, metric_names, report_trouble, tabulate
 from fastsvm._search.scoring import Scoring
 from fastsvm._search.study import Study
@@ -231,17 +232,27 @@ class GridSearchCV(model_selection.GridSearchCV):
         groups = make_plan(self.estimator, candidates, whole=is_routed)
         study = Study(data, splits, groups, scoring, self.return_train_score, config)
         n_jobs = self.n_jobs or getattr(final_step(self.estimator)[1], "n_jobs", None)
-        progress, results = SearchProgress(self.verbose, candidates, len(splits)), []
-        running = run_study(
-            study, self.n_jobs, thread_count(n_jobs), self.pre_dispatch, progress.poll
-        )
+        line, n_fits = ProgressLine(sys.stdout), len(candidates) * len(splits)
+        results: list[Result] = []
+
+        def show(*, last: bool = False) -> None:
+            if self.verbose == 1:
+                done = len(results)
+                line.show(type(self).__name__, done / n_fits, f"{done}/{n_fits} fits", last=last)
+
+        if self.verbose:
+            sizes = f"{len(splits)} folds for each of {len(candidates)} candidates"
+            print(f"Fitting {sizes}, totalling {n_fits} fits", flush=True)
+        running = run_study(study, self.n_jobs, thread_count(n_jobs), self.pre_dispatch, show)
         try:
             with closing(running):
                 for result in running:
                     results.append(result)
-                    progress.record(result)
+                    show()
+                    if self.verbose > 1:
+                        print(result.describe(candidates, len(splits)), flush=True)
         finally:
-            progress.show(last=True)
+            show(last=True)
         return sorted(results, key=lambda result: (result.candidate, result.split))
 
     def _deciding_metric(self, metrics: list[str] | None) -> Any:

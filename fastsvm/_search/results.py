@@ -18,6 +18,13 @@ class Result(NamedTuple):
     error: str | None = None  # The traceback of a fit that failed.
     unconverged: str | None = None
 
+    def describe(self, candidates: list[dict[str, Any]], n_splits: int) -> str:
+        params = ", ".join(f"{k}={v}" for k, v in candidates[self.candidate].items())
+        score = self.scores[0] if self.scores else {}
+        scores = score if isinstance(score, dict) else {"score": score}
+        shown = ", ".join(f"{k}={v:.3f}" for k, v in scores.items()) or "failed"
+        return f"[CV {self.split + 1}/{n_splits}] {params}; {shown}"
+
 
 def report_trouble(results: list[Result], error_score: Any) -> None:
     reasons = [result.unconverged for result in results if result.unconverged]

@@ -114,6 +114,7 @@ class Scoring:
         return any(map(self._is_standard, self.scorers))
 
     def needs_probabilities(self, outline: Any) -> bool:
+        """They make a fit several times longer. A scorer tells what it uses only by calling it."""
         for key, scorer in self.scorers.items():
             if not self._is_standard(key):
                 return True

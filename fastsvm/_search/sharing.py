@@ -1,7 +1,7 @@
-"""Turning the paths on one fold into tasks for the lanes.
+"""Turning the paths on one fold into tasks for the pool.
 
-Whatever cannot be set up here, or fails in a lane, is left without an attempt. Those candidates are
-then fitted one by one, and so fail or succeed just as they would outside a search.
+Whatever cannot be set up here, or fails in a worker, is left without an attempt. Those candidates
+are then fitted one by one, and so fail or succeed just as they would outside a search.
 """
 
 import time
@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import copy
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -24,10 +24,8 @@ from fastsvm._search.folds import Fold
 from fastsvm._search.kernel_paths import CheckedFold, KernelPath
 from fastsvm._search.plan import Group, Path
 from fastsvm._search.scoring import Fitted, FittedEstimator
+from fastsvm._search.study import Study
 from fastsvm._search.tables import Tables, source_of
-
-if TYPE_CHECKING:
-    from fastsvm._search.study import Study
 
 _Solve = Callable[[Monitor], Iterator[tuple[Fitted, str | None]]]
 _BAD_INPUT = (ValueError, TypeError)
@@ -54,13 +52,13 @@ def attempt(solve: _Solve | None, monitor: Monitor) -> list[Attempt]:
 
 
 class SharedFold:
-    """`n_threads` are for building tables, and `lane_threads` for each task."""
+    """`n_threads` are for building tables, and `task_threads` for each task."""
 
     def __init__(
-        self, study: "Study", group: Group, fold: Fold, n_threads: int, lane_threads: int
+        self, study: Study, group: Group, fold: Fold, n_threads: int, task_threads: int
     ) -> None:
         self.study, self.group, self.fold = study, group, fold
-        self.n_threads, self.lane_threads = n_threads, lane_threads
+        self.n_threads, self.task_threads = n_threads, task_threads
         self.own_tables = Tables(study.budget)
         self.rows: dict[str, CheckedFold] = {}
 
@@ -93,7 +91,7 @@ class SharedFold:
     def _fit_linear(self, path: Path, monitor: Monitor) -> Iterator[tuple[Fitted, str | None]]:
         fold, worker = self.fold, path.at(0)
         own = {"warm_start": worker.warm_start, "n_jobs": worker.n_jobs}
-        worker.warm_start, worker.n_jobs = worker.max_iter >= _AMPLE_ITERATIONS, self.lane_threads
+        worker.warm_start, worker.n_jobs = worker.max_iter >= _AMPLE_ITERATIONS, self.task_threads
         for value in path.values:
             worker.C = value
             unconverged = worker._fit(fold.X, fold.y, fold.fit_params.get("sample_weight"), monitor)
@@ -122,7 +120,7 @@ class SharedFold:
             parts, value_bytes = [], 0
         model_bytes = 32 * n_lines * rows.X.shape[0] + 80 * n_outputs
         return [
-            (piece, KernelPath(piece, outline, targets, rows, parts, self.lane_threads).solve)
+            (piece, KernelPath(piece, outline, targets, rows, parts, self.task_threads).solve)
             for piece in _pieces(path, model_bytes + value_bytes)
         ]
 

@@ -11,13 +11,13 @@ from fastsvm._runtime.threads import Monitor
 _POLL_SECONDS = 0.1
 
 
-class Lanes:
-    """Leaving the `with` block aborts the running tasks. A single lane is the calling thread."""
+class TaskPool:
+    """Leaving the `with` block aborts the running tasks. A single worker is the caller."""
 
-    def __init__(self, n_lanes: int, on_poll: Callable[[], None]) -> None:
+    def __init__(self, n_workers: int, on_poll: Callable[[], None]) -> None:
         self.on_poll = on_poll
-        self.pool = ThreadPoolExecutor(n_lanes, "fastsvm-search") if n_lanes > 1 else None
-        self.most_pending = 3 * n_lanes if self.pool else 1
+        self.executor = ThreadPoolExecutor(n_workers, "fastsvm-search") if n_workers > 1 else None
+        self.most_pending = 3 * n_workers if self.executor else 1
         self.pending: dict[Future[Any], Any] = {}  # The label of each task that is yet to be taken.
         self.closed = threading.Event()
 
@@ -26,12 +26,12 @@ class Lanes:
 
     def __exit__(self, *_: object) -> None:
         self.closed.set()
-        if self.pool:
-            self.pool.shutdown(cancel_futures=True)
+        if self.executor:
+            self.executor.shutdown(cancel_futures=True)
 
     def submit(self, task: Callable[[Monitor], Any], label: Any) -> None:
-        if self.pool:
-            future = self.pool.submit(lambda: task(Monitor(self._abort_if_closed)))
+        if self.executor:
+            future = self.executor.submit(lambda: task(Monitor(self._abort_if_closed)))
         else:
             future = Future()
             future.set_result(task(Monitor(lambda _: self.on_poll())))

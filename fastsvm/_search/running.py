@@ -1,0 +1,115 @@
+"""Fitting and scoring a search's candidates in one process.
+
+The user's code (earlier steps, scorers, other estimators, kernel functions) may not be
+thread-safe, so only the calling thread runs it. The pool runs our own solvers.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from copy import deepcopy
+from functools import partial
+from traceback import format_exception
+from typing import Any, NamedTuple
+
+import sklearn
+
+from fastsvm._runtime.parallel import single_blas_thread
+from fastsvm._runtime.threads import Monitor
+from fastsvm._search.folds import Fold
+from fastsvm._search.plan import Job, Path
+from fastsvm._search.pool import TaskPool
+from fastsvm._search.results import Result
+from fastsvm._search.scoring import FittedEstimator
+from fastsvm._search.sharing import Attempt, SharedFold, attempt
+from fastsvm._search.study import Study
+
+
+class _Task(NamedTuple):
+    path: Path
+    shared: SharedFold
+    split: int
+    seconds: float  # Each candidate's share of the time spent on setting up.
+
+
+def run_jobs(
+    study: Study, jobs: Sequence[Job], n_threads: int, on_poll: Callable[[], None] = lambda: None
+) -> Iterator[Result]:
+    """Yield a result for each candidate of each job, in any order."""
+    paths = (study.groups[job.group].paths[k] for job in jobs for k in job.paths)
+    n_shared = sum(path.parameter is not None for path in paths)
+    n_workers = max(1, min(n_threads, n_shared))
+    # Tasks limit BLAS for the whole process. Unless that holds throughout, the rounding of
+    # the earlier steps would depend on timing.
+    with single_blas_thread() if n_shared else nullcontext(), TaskPool(n_workers, on_poll) as pool:
+        for job in jobs:
+            yield from _submit(study, job, pool, n_threads, n_threads // n_workers)
+        while pool.pending:
+            yield from _score(study, *pool.take())
+
+
+def _submit(
+    study: Study, job: Job, pool: TaskPool, n_threads: int, task_threads: int
+) -> Iterator[Result]:
+    """Set a fold up and give its paths to the pool, scoring earlier ones to make room."""
+    start, group = time.perf_counter(), study.groups[job.group]
+    fold = Fold(study.data, group, *study.splits[job.split], score_train=study.score_train)
+    shared = SharedFold(study, group, fold, n_threads, task_threads)
+    paths, monitor = [group.paths[k] for k in job.paths], Monitor(lambda _: pool.on_poll())
+    fold_seconds = (time.perf_counter() - start) / sum(len(path.values) for path in paths)
+    for path in paths:
+        start = time.perf_counter()
+        pieces = shared.tasks(path, monitor)
+        seconds = fold_seconds + (time.perf_counter() - start) / len(path.values)
+        while pieces:
+            piece, solve = pieces.pop()
+            pool.submit(partial(attempt, solve), _Task(piece, shared, job.split, seconds))
+            while len(pool.pending) >= pool.most_pending:
+                yield from _score(study, *pool.take())
+    room = study.budget - sum(table.sums.nbytes for table in study.tables.tables.values())
+    while pool.pending:
+        folds = {task.shared for task in pool.pending.values()}
+        if sum(held.n_bytes for held in folds) + shared.n_bytes <= room:
+            break  # There is room for another fold like this one.
+        yield from _score(study, *pool.take())
+
+
+def _score(study: Study, task: _Task, attempts: list[Attempt]) -> Iterator[Result]:
+    path, fold = task.path, task.shared.fold
+    attempts.reverse()  # Each is let go once it is scored.
+    for position, candidate in enumerate(path.candidates):
+        start = time.perf_counter()
+        try:
+            if attempts:
+                fitted, unconverged, seconds = attempts.pop()
+            else:
+                fitted, unconverged = _fit_alone(path.at(position), fold), None
+                seconds = time.perf_counter() - start
+        except Exception as error:
+            if study.scoring.error_score == "raise":
+                raise
+            seconds = task.seconds + time.perf_counter() - start
+            yield Result(candidate, task.split, seconds, error="".join(format_exception(error)))
+            continue
+        score = partial(study.scoring, fitted, fold, is_ours=path.parameter is not None)
+        start = time.perf_counter()
+        test_score = score(fold.parts[0])
+        times = task.seconds + seconds, time.perf_counter() - start
+        scores = (test_score, *map(score, fold.parts[1:]))
+        yield Result(candidate, task.split, *times, scores, None, unconverged)
+
+
+def run_remotely(study: Study, job: Job) -> list[Result]:
+    """Run a job as one task of a cluster or a pool of processes, on one thread."""
+    with sklearn.config_context(**study.config):
+        return list(run_jobs(study, [job], 1))
+
+
+def _fit_alone(estimator: Any, fold: Fold) -> FittedEstimator:
+    if fold.error is not None:
+        raise fold.error.with_traceback(fold.traceback)
+    # Another library's estimator may overwrite its input, which the next candidate needs.
+    is_ours = type(estimator).__module__ == "fastsvm"
+    X = fold.X if is_ours else deepcopy(fold.X)
+    estimator.fit(*((X,) if fold.y is None else (X, fold.y)), **fold.fit_params)
+    return FittedEstimator(estimator)
