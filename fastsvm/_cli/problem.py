@@ -9,7 +9,7 @@ from fastsvm._cli.console import Status
 from fastsvm._cli.options import THREADS, Option, UsageError, source, up_to
 from fastsvm._estimators.parameters import FINITE, KERNEL_RULES, NON_NEGATIVE, POSITIVE
 from fastsvm._files.models import CLASSIFIERS, KERNEL_TYPES, MAX_LABEL, SVM_TYPES, are_labels
-from fastsvm._files.rows import Rows, kernel_values, read_rows
+from fastsvm._files.rows import FileRows, kernel_values, read_rows
 from fastsvm._files.streams import fault_at, name_of
 from fastsvm._kernels.matrices import Kernel
 from fastsvm._runtime.arrays import Floats, Matrix
@@ -55,7 +55,7 @@ def _label(word: str) -> int:
         raise UsageError(f"-w must be joined to a class label, as in -w1; got '-w{word}'") from None
 
 
-def _check_classes(file: Any, rows: Rows, arguments: Any, status: Status) -> None:
+def _check_classes(file: Any, rows: FileRows, arguments: Any, status: Status) -> None:
     y = rows.leading[:, 0]
     if not (whole := are_labels(y)).all():
         raise fault_at(
@@ -79,7 +79,7 @@ def _check_classes(file: Any, rows: Rows, arguments: Any, status: Status) -> Non
             status.warn(f"-w{label} names a class that is not in the training data")
 
 
-def _kernel_rows(file: Any, rows: Rows) -> Floats:
+def _kernel_rows(file: Any, rows: FileRows) -> Floats:
     X = kernel_values(file, rows, rows.last_index)
     serials = X[:, 0]
     if not (fits := are_labels(serials) & (serials >= 1) & (serials < X.shape[1])).all():

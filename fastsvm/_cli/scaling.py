@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastsvm._files.ranges import Ranges
-from fastsvm._files.rows import ENTRIES_PER_WRITE, Rows
+from fastsvm._files.rows import ENTRIES_PER_WRITE, FileRows
 from fastsvm._runtime.arrays import Floats, Indices
 
 
@@ -21,7 +21,7 @@ def _positions(features: Indices, indices: Any) -> Indices:
     return table[indices]
 
 
-def measure(rows: Rows, limits: Floats) -> Ranges:
+def measure(rows: FileRows, limits: Floats) -> Ranges:
     """The features' ranges, in which an entry that is left out counts as zero."""
     if rows.last_index > len(rows.indices):
         features = np.unique(rows.indices).astype(np.intp)
@@ -47,7 +47,7 @@ def rescale(values: Any, limits: Floats, least: Any, greatest: Any) -> Floats:
     return scaled
 
 
-def scaled_pieces(rows: Rows, ranges: Ranges) -> Iterator[tuple[Floats, tuple[Any, Any, Any]]]:
+def scaled_pieces(rows: FileRows, ranges: Ranges) -> Iterator[tuple[Floats, tuple[Any, Any, Any]]]:
     """The scaled targets and entries, a few rows at a time. Features with no range are dropped."""
     targets = rows.leading
     if ranges.target is not None:

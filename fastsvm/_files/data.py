@@ -11,9 +11,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from fastsvm._files.rows import (
     ENTRIES_PER_WRITE,
     EXACT,
-    Rows,
+    FileRows,
     blocks_of_rows,
-    dense_entries,
     join,
     kernel_values,
     read_rows,
@@ -21,6 +20,7 @@ from fastsvm._files.rows import (
 )
 from fastsvm._files.streams import File, fault_at, writer
 from fastsvm._files.text_rows import MAX_INDEX
+from fastsvm._kernels.samples import compress
 from fastsvm._runtime.arrays import Floats, Indices, Matrix
 from fastsvm._runtime.sparse import canonical_csr
 
@@ -51,7 +51,7 @@ class _Converter:
         self.is_fixed, self.width = n_features is not None, int(n_features or 0)
         self.is_told, self.zero_based = zero_based is not None, zero_based
 
-    def __call__(self, rows: Rows) -> tuple[Matrix, Floats]:
+    def __call__(self, rows: FileRows) -> tuple[Matrix, Floats]:
         first_index = 1 if self.precomputed else self._first_index(rows)
         last_column = rows.last_index - first_index if len(rows.indices) else -1
         if self.is_fixed and last_column >= self.width:
@@ -70,7 +70,7 @@ class _Converter:
             return kernel_values(self.file, rows, self.width)[:, 1:].copy(), y
         return rows.matrix(first_index, self.width), y
 
-    def _first_index(self, rows: Rows) -> int:
+    def _first_index(self, rows: FileRows) -> int:
         """A guess from some rows' having index 0 would shift the columns of a file with none."""
         has_zero = rows.has_index_zero()
         if self.zero_based is None and rows.n_rows:
@@ -86,7 +86,7 @@ class _Converter:
             )
         return 0 if self.zero_based else 1
 
-    def _narrowed(self, rows: Rows) -> Rows:
+    def _narrowed(self, rows: FileRows) -> FileRows:
         with np.errstate(over="ignore"):
             values = rows.values.astype(self.dtype, copy=False)
         if not (finite := np.isfinite(values)).all():
@@ -191,7 +191,7 @@ def iter_libsvm(
     return (convert(rows) for rows in _batches(file, int(batch_size), n_jobs))
 
 
-def _batches(file: Any, size: int, n_jobs: int | None) -> Iterator[Rows]:
+def _batches(file: Any, size: int, n_jobs: int | None) -> Iterator[FileRows]:
     parts, wanted = [], size
     for rows in blocks_of_rows(file, n_jobs):
         first = 0
@@ -277,4 +277,7 @@ def _pieces(X: Matrix, precomputed: bool) -> Iterator[tuple[int, tuple[Any, Any,
         if precomputed:
             serials = first + 1.0 + np.arange(block.shape[0])
             block = np.column_stack([serials, block.toarray() if sp.issparse(X) else block])
-        yield first, dense_entries(block, keep_zeros=precomputed)
+            row, column = np.arange(len(block) + 1), np.arange(block.shape[1])
+            yield first, (len(column) * row, np.tile(column, len(block)), block.ravel())
+        else:
+            yield first, compress(np.ascontiguousarray(block, dtype=np.float64))[::-1]

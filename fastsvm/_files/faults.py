@@ -10,8 +10,6 @@ _SIGNATURES = {
     b"BZh": "bzip2 data: unpack it, or give it a name that ends in .bz2",
     b"\xfd7zXZ": "xz data: unpack it, or give it a name that ends in .xz",
     b"PK\x03\x04": "a zip archive, a spreadsheet or a file for fastsvm.load",
-    b"\xff\xfe": "UTF-16 text after text in another encoding",
-    b"\xfe\xff": "UTF-16 text after text in another encoding",
     b"svm_type": "a LIBSVM model: check the order of the arguments",
     b"solver_type": "a LIBLINEAR model",
 }
@@ -22,7 +20,7 @@ def other_format(line: bytes) -> str | None:
     for signature, name in _SIGNATURES.items():
         if line.startswith(signature):
             return f"this is {name}"
-    return "this is binary data, or UTF-16 with no byte order mark" if b"\0" in line else None
+    return "this is binary data, or UTF-16 that no byte order mark opens" if b"\0" in line else None
 
 
 def quoted(word: bytes) -> str:

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from fastsvm._files.faults import explain, quoted
 from fastsvm._files.streams import FormatError, fault_at, name_of, text_blocks
 from fastsvm._files.text_rows import Fault, format_rows, parse_rows
-from fastsvm._kernels.samples import compress
 from fastsvm._runtime.arrays import Floats, Indices, Matrix
 from fastsvm._runtime.parallel import thread_count
 from fastsvm._runtime.threads import Monitor, run_tasks
@@ -26,7 +25,7 @@ EXACT = 0
 _MOST_THREADS = 8  # More would wait for the one that reads.
 
 
-class Rows(NamedTuple):
+class FileRows(NamedTuple):
     leading: Floats  # The label, or a support vector's coefficients.
     starts: Indices
     indices: NDArray[np.int32]  # As in the file.
@@ -41,11 +40,6 @@ class Rows(NamedTuple):
     def last_index(self) -> int:
         return int(self.indices.max(initial=0))
 
-    @property
-    def first_index(self) -> int:
-        """1, as is usual, unless index 0 is in use."""
-        return int(self.indices.min(initial=1))
-
     def has_index_zero(self) -> NDArray[np.bool_]:
         found = np.diff(self.starts) > 0
         found[found] = self.indices[self.starts[:-1][found]] == 0
@@ -54,11 +48,11 @@ class Rows(NamedTuple):
     def line_of(self, entry: Any) -> int:
         return int(self.lines[np.searchsorted(self.starts, entry, "right") - 1])
 
-    def part(self, first: int, end: int) -> "Rows":
+    def part(self, first: int, end: int) -> "FileRows":
         starts = self.starts[first : end + 1]
         entries, rows = slice(starts[0], starts[-1]), slice(first, end)
         indices, values = self.indices[entries], self.values[entries]
-        return Rows(self.leading[rows], starts - starts[0], indices, values, self.lines[rows])
+        return FileRows(self.leading[rows], starts - starts[0], indices, values, self.lines[rows])
 
     def matrix(self, first_index: int, width: int = 0) -> Matrix:
         """CSR with `first_index` as column 0, and at least `width` columns."""
@@ -69,12 +63,15 @@ class Rows(NamedTuple):
         return sp.csr_matrix((self.values, columns, self.starts), shape=shape)
 
 
-def join(parts: Sequence[Rows], n_leading: int = 1) -> Rows:
+Rows = FileRows
+
+
+def join(parts: Sequence[FileRows], n_leading: int = 1) -> FileRows:
     if len(parts) <= 1:
-        return parts[0] if parts else Rows(*parse_rows(b"\n", n_leading)[0])
+        return parts[0] if parts else FileRows(*parse_rows(b"\n", n_leading)[0])
     leading, starts, indices, values, lines = zip(*parts, strict=True)
     lengths = np.concatenate([[0], *map(np.diff, starts)])
-    return Rows(
+    return FileRows(
         np.concatenate(leading), lengths.cumsum(), *map(np.concatenate, (indices, values, lines))
     )
 
@@ -104,7 +101,7 @@ def blocks_of_lines(file: Any, last_break: bytes = b"\n") -> Generator[bytes, No
 
 def parse_blocks(
     file: Any, blocks: Iterable[bytes], n_leading: int = 1, line: int = 1, n_jobs: int | None = None
-) -> Iterator[Rows]:
+) -> Iterator[FileRows]:
     """The rows of each block. The first block starts on `line` of the file."""
     n_threads, blocks = min(thread_count(n_jobs), _MOST_THREADS), iter(blocks)
 
@@ -114,7 +111,7 @@ def parse_blocks(
     while texts := list(itertools.islice(blocks, n_threads)):
         results = run_tasks(parse, len(texts), n_threads, Monitor())
         for text, (arrays, n_lines, fault, offset) in zip(texts, results, strict=True):
-            rows = Rows(*arrays)
+            rows = FileRows(*arrays)
             rows.lines[:] += line
             line += n_lines
             if fault:
@@ -141,13 +138,13 @@ def parse_numbers(file: Any, line: int, words: list[bytes]) -> Floats:
     return arrays[0][0]
 
 
-def blocks_of_rows(file: Any, n_jobs: int | None) -> Iterator[Rows]:
+def blocks_of_rows(file: Any, n_jobs: int | None) -> Iterator[FileRows]:
     """The rows of a data file, in blocks that each have some."""
     with closing(blocks_of_lines(file)) as blocks:
         yield from (rows for rows in parse_blocks(file, blocks, n_jobs=n_jobs) if rows.n_rows)
 
 
-def read_rows(file: Any, n_jobs: int | None = None) -> Rows:
+def read_rows(file: Any, n_jobs: int | None = None) -> FileRows:
     return join(list(blocks_of_rows(file, n_jobs)))
 
 
@@ -182,15 +179,7 @@ def write_rows(
         )
 
 
-def dense_entries(X: Floats, *, keep_zeros: bool = False) -> tuple[Any, Any, Any]:
-    """The entries of a dense matrix, as `write_rows` takes them."""
-    if keep_zeros:
-        n_rows, width = X.shape
-        return width * np.arange(n_rows + 1), np.tile(np.arange(width), n_rows), X.ravel()
-    return compress(np.ascontiguousarray(X, dtype=np.float64))[::-1]
-
-
-def kernel_values(file: Any, rows: Rows, width: int) -> Floats:
+def kernel_values(file: Any, rows: FileRows, width: int) -> Floats:
     """The rows of a precomputed kernel: the serial number, then the first `width` values."""
     if not (marked := rows.has_index_zero()).all():
         cause = "a row of a precomputed kernel must start with 0:serial_number"
