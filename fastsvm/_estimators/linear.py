@@ -13,7 +13,7 @@ from fastsvm._estimators.linear_base import (
     LINEAR_RULES,
     BaseLinearSVM,
     check_combination,
-    linear_class_weights,
+    weighted_labels,
     winners,
 )
 from fastsvm._estimators.parameters import NON_NEGATIVE, Rule, check_parameters, one_of
@@ -146,14 +146,8 @@ class LinearSVC(ClassifierMixin, BaseLinearSVM):
         X = check_samples(self, X, reset=True)
         self.classes_, labels = check_labels(self, y, X.shape[0])
         weights = check_weights(sample_weight, X.shape[0])
-        fit = partial(
-            fit_classifier,
-            X,
-            labels,
-            float(self.C) * weights,
-            linear_class_weights(self.class_weight, self.classes_, labels, weights),
-            loss=self.multi_class if joint else self.loss,
-        )
+        loss = self.multi_class if joint else self.loss
+        fit = partial(fit_classifier, X, weighted_labels(self, labels, weights), loss=loss)
         return self._solve(fit, monitor, l1=self.penalty == "l1" and not joint)
 
     @blockwise

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,12 +13,15 @@ from sklearn.utils.validation import check_is_fitted
 from fastsvm._estimators.base import BaseSVM
 from fastsvm._estimators.parameters import BOOLEAN, COMMON_RULES, POSITIVE, integer, one_of
 from fastsvm._estimators.validation import check_samples, class_weights
-from fastsvm._linear.driver import LinearModel, Settings, Start
+from fastsvm._linear.driver import LinearModel, LinearSettings, Start
+from fastsvm._linear.formulations import WeightedLabels
 from fastsvm._linear.scores import linear_scores
-from fastsvm._linear.tracker import Stop
+from fastsvm._linear.tracker import LinearStop
 from fastsvm._runtime.arrays import Floats, Indices
 from fastsvm._runtime.parallel import thread_count
 from fastsvm._runtime.threads import Monitor
+
+Fit: TypeAlias = Callable[[LinearSettings], LinearModel]
 
 LINEAR_RULES = {
     **COMMON_RULES,
@@ -45,14 +48,14 @@ def check_combination(penalty: str, loss: str, dual: bool | str) -> None:
     )
 
 
-def linear_class_weights(
-    class_weight: Any, classes: NDArray[Any], labels: Indices, weights: Floats
-) -> Floats:
-    if class_weight != "balanced":
-        return class_weights(class_weight, classes, labels)
-    # Unlike its SVC, scikit-learn's LinearSVC counts the sample weights here.
-    totals = np.bincount(labels, weights)
-    return totals[totals > 0].mean() / np.where(totals > 0, totals, np.inf)
+def weighted_labels(estimator: Any, labels: Indices, weights: Floats) -> WeightedLabels:
+    if estimator.class_weight == "balanced":
+        # Unlike its SVC, scikit-learn's LinearSVC counts the sample weights here.
+        totals = np.bincount(labels, weights)
+        by_class = totals[totals > 0].mean() / np.where(totals > 0, totals, np.inf)
+    else:
+        by_class = class_weights(estimator.class_weight, estimator.classes_, labels)
+    return WeightedLabels(labels, float(estimator.C) * weights, by_class)
 
 
 def winners(classes: NDArray[Any], scores: Floats) -> NDArray[Any]:
@@ -72,11 +75,9 @@ class LinearSolverSVM(BaseSVM):
         tags.input_tags.sparse = True
         return tags
 
-    def _run(
-        self, fit: Callable[[Settings], LinearModel], monitor: Monitor, **options: Any
-    ) -> LinearModel:
+    def _run(self, fit: Fit, monitor: Monitor, **options: Any) -> LinearModel:
         """Call `fit`, and set the attributes that say how it went."""
-        settings = Settings(
+        settings = LinearSettings(
             tol=float(self.tol),
             max_iter=sys.maxsize if self.max_iter == -1 else int(self.max_iter),
             seed=self._seed(),
@@ -93,7 +94,7 @@ class LinearSolverSVM(BaseSVM):
             ) from error
         self.n_iter_ = model.n_iter
         self.objective_, self.dual_gap_ = model.objective, model.gap
-        self.fit_status_ = int(model.stop != Stop.CONVERGED)
+        self.fit_status_ = int(model.stop != LinearStop.CONVERGED)
         return model
 
     def _seed(self) -> int:
@@ -102,17 +103,17 @@ class LinearSolverSVM(BaseSVM):
         return int(self.random_state or 0) % 2**63
 
     def _explain(self, model: LinearModel) -> str | None:
-        if model.stop == Stop.CONVERGED:
+        if model.stop == LinearStop.CONVERGED:
             return None
         name = type(self).__name__
         gap = f"a relative duality gap of {model.gap / (model.objective or 1):.1e}"
-        if model.stop == Stop.MAX_ITER:
+        if model.stop == LinearStop.MAX_ITER:
             return (
                 "Liblinear failed to converge, increase the number of iterations. (The wording is "
                 f"scikit-learn's, so that warning filters apply.) fastsvm's {name} reached "
                 f"max_iter={self.max_iter} with {gap}."
             )
-        if model.stop == Stop.HALTED:
+        if model.stop == LinearStop.HALTED:
             return f"A callback stopped {name} at {gap}."
         return (
             f"{name} stalled at {gap}, held up by rounding error. The likely cause is a huge C or "
@@ -156,9 +157,7 @@ class BaseLinearSVM(LinearSolverSVM):
         X = check_samples(self, X, reset=False)
         return linear_scores(X, self.coef_, self.n_jobs) + self.intercept_
 
-    def _solve(
-        self, fit: Callable[[Settings], LinearModel], monitor: Monitor, *, l1: bool = False
-    ) -> str | None:
+    def _solve(self, fit: Fit, monitor: Monitor, *, l1: bool = False) -> str | None:
         """Call `fit` and set the fitted attributes. If it did not converge, return the reason."""
         bias = float(self.intercept_scaling) if self.fit_intercept else 0.0
         model = self._run(

@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from fastsvm._estimators.blockwise import blockwise
 from fastsvm._estimators.docstrings import documented
-from fastsvm._estimators.linear_base import linear_class_weights, winners
+from fastsvm._estimators.linear_base import weighted_labels, winners
 from fastsvm._estimators.nystroem_base import NYSTROEM_RULES, BaseNystroem, gathered
 from fastsvm._estimators.parameters import Rule, one_of
 from fastsvm._estimators.validation import check_labels, check_targets, check_weights
@@ -85,10 +85,9 @@ class NystroemSVC(ClassifierMixin, BaseNystroem):
         source = self._source(X, monitor)
         self.classes_, labels = check_labels(self, gathered(y), source.shape[0])
         weights = check_weights(gathered(sample_weight), source.shape[0])
-        by_class = linear_class_weights(self.class_weight, self.classes_, labels, weights)
+        classes = weighted_labels(self, labels, weights)
         features, feature_map = self._features(source, weights, monitor)
-        cost = float(self.C) * weights
-        fit = partial(fit_classifier, features, labels, cost, by_class, loss=self.loss)
+        fit = partial(fit_classifier, features, classes, loss=self.loss)
         return self._solve(fit, feature_map, monitor)
 
     @blockwise

@@ -1,6 +1,5 @@
 """What the Nystroem estimators share: from X to features, and from a fit to attributes."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from fastsvm._estimators.base import ExpansionSVM
 from fastsvm._estimators.blockwise import is_dask_array, whole_rows
 from fastsvm._estimators.callable_kernel import evaluate
-from fastsvm._estimators.linear_base import LinearSolverSVM
+from fastsvm._estimators.linear_base import Fit, LinearSolverSVM
 from fastsvm._estimators.parameters import (
     KERNEL_RULES,
     POSITIVE,
@@ -23,7 +22,6 @@ from fastsvm._estimators.parameters import (
 )
 from fastsvm._estimators.validation import check_samples
 from fastsvm._kernels.matrices import Kernel
-from fastsvm._linear.driver import LinearModel, Settings
 from fastsvm._linear.streamed import BIAS, Stream
 from fastsvm._model.expansion import ColumnExpansion, Expansion, FormulaExpansion
 from fastsvm._nystroem.feature_map import AnyKernel, FeatureMap
@@ -159,9 +157,7 @@ class BaseNystroem(ExpansionSVM, LinearSolverSVM):
         given = check_samples(BaseEstimator(), given, reset=True).astype(np.float64)
         return _check_values(given, self.kernel == "chi2")
 
-    def _solve(
-        self, fit: Callable[[Settings], LinearModel], feature_map: FeatureMap, monitor: Monitor
-    ) -> str | None:
+    def _solve(self, fit: Fit, feature_map: FeatureMap, monitor: Monitor) -> str | None:
         model = self._run(fit, monitor, bias=BIAS, l1=False, start=None, keep_duals=False)
         self.landmarks_ = feature_map.raw.landmarks
         with single_blas_thread():

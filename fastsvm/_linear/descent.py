@@ -9,30 +9,30 @@ import math
 import numpy as np
 
 from fastsvm._linear.compiled import loops
-from fastsvm._linear.problem import Problem, inner
+from fastsvm._linear.problem import Problem
 from fastsvm._linear.tracker import Tracker
 from fastsvm._runtime.arrays import Floats
 
 # What the rows have in common, such as the constant column, makes an exact step too short.
 RELAXATION = 1.4
-# A row is set aside when its clearance exceeds this many typical moves of a score.
+# A row is set aside when its distance from a kink exceeds this many typical moves of a score.
 _BAND = 0.5
-# Rows set aside are looked at again each time the slack of the others falls by this factor.
+# Rows set aside are looked at again each time the loss gap of the others falls by this factor.
 _RECHECK = 3e-3
-# The cost of one turn of the loop in Python, in matrix entries.
+# The cost of one turn of the loop in Python, in cycles.
 SWEEP_OVERHEAD = 2e4
 
 
 class _Forecast:
-    """Extrapolates the fall of the slack, to tell when descent is crawling."""
+    """Extrapolates the fall of the loss gap, to tell when descent is crawling."""
 
     def __init__(self, patience: float) -> None:
         self.patience = patience
         self.least = self.least_then = math.inf
         self.passes_then, self.next_look = 0.0, 1.0
 
-    def too_slow(self, passes: float, slack: float, goal: float) -> bool:
-        self.least = max(min(self.least, slack), goal)
+    def too_slow(self, passes: float, loss_gap: float, goal: float) -> bool:
+        self.least = max(min(self.least, loss_gap), goal)
         if passes < self.next_look:
             return False
         if passes > self.patience or not 0 < goal <= self.least < math.inf:
@@ -40,7 +40,7 @@ class _Forecast:
         rate = math.log(self.least_then / self.least) / (passes - self.passes_then)
         self.least_then, self.passes_then = self.least, passes
         self.next_look = max(passes + 2, 1.5 * passes)
-        # The slack is noisy, so a forecast counts only once there is something to lose.
+        # The loss gap is noisy, so a forecast counts only once there is something to lose.
         behind = math.log(self.least / goal) > max(rate, 0.0) * self.patience
         return behind and passes > self.patience / 8
 
@@ -54,20 +54,19 @@ def descend(
     An iteration is the work of one such pass.
     """
     loss, n_rows, forecast = problem.loss, len(problem.index), _Forecast(patience)
-    weights, band = problem.pull(terms), math.inf
+    weights, band = problem.dual_weights(terms), math.inf
     first_iter, passes, giving_up = tracker.n_iter, 0.0, False
     while True:
         problem.score(terms, weights)
-        total_loss, slack = loss.measure(terms)
-        objective = inner(weights, weights) / 2 + total_loss
-        if tracker.certify(weights, objective, slack):
+        objective, loss_gap = problem.certificate(terms, weights, weights)
+        if tracker.certify(weights, objective, loss_gap):
             return None
         if giving_up:
             return weights
         if band == math.inf and terms.alpha.any():
-            band = math.sqrt(slack / problem.cost.sum())
-        order = np.flatnonzero(loss.clearance(terms) <= band)
-        dual, recheck_at = objective - slack, _RECHECK * slack
+            band = math.sqrt(loss_gap / problem.cost.sum())
+        order = np.flatnonzero(loss.kink_distance(terms) <= band)
+        dual, recheck_at = objective - loss_gap, _RECHECK * loss_gap
         while True:
             seed += 1
             loops.shuffle(order, seed)
@@ -76,13 +75,13 @@ def descend(
             tracker.n_iter = min(first_iter + math.ceil(passes), tracker.n_iter + 1)
             order = order[: sweep["n_kept"]]
             band = _BAND * math.sqrt(sweep["squared_moves"] / max(sweep["n_moved"], 1))
-            dual, slack = dual + sweep["gain"], sweep["slack"]
-            tracker.report(slack, dual + slack)
+            dual, loss_gap = dual + sweep["gain"], sweep["loss_gap"]
+            tracker.report(loss_gap, dual + loss_gap)
             goal = tracker.goal * dual
             # Some of max_iter is kept for Newton's method.
-            giving_up = forecast.too_slow(passes, slack, goal) or (
+            giving_up = forecast.too_slow(passes, loss_gap, goal) or (
                 tracker.n_iter > tracker.max_iter - min(tracker.max_iter // 2, 500)
             )
-            if giving_up or tracker.exhausted or not slack > max(goal, recheck_at):
+            if giving_up or tracker.exhausted or not loss_gap > max(goal, recheck_at):
                 break
         passes += 1

@@ -13,9 +13,9 @@ from fastsvm._linear.l2 import solve_l2
 from fastsvm._linear.lanes import descend_together, lane_groups, pack_columns
 from fastsvm._linear.lockstep import Ask, run_in_step
 from fastsvm._linear.problem import Loss, Problem
-from fastsvm._linear.streamed import Stream, StreamedProblem, StreamedRows, solve_streamed
-from fastsvm._linear.tracker import ROUGH_TOL, Stop, Tracker
-from fastsvm._runtime.arrays import Floats, Indices, Matrix
+from fastsvm._linear.streamed import Stream, StreamedDesign, StreamedProblem, solve_streamed
+from fastsvm._linear.tracker import ROUGH_TOL, LinearStop, Tracker
+from fastsvm._runtime.arrays import Floats, Matrix
 from fastsvm._runtime.parallel import single_blas_thread
 from fastsvm._runtime.threads import Monitor, run_tasks
 
@@ -42,8 +42,8 @@ class Start:
         With `keep`, even those are returned.
         """
         weights = np.array(self.weights[outputs], dtype=np.float64, order="C")
-        alpha = np.zeros(problem.target.shape)
-        terms = problem.terms(alpha)
+        terms = problem.terms()
+        alpha = terms.alpha
         loss_at_zero = problem.loss.measure(terms)[0]
         problem.score(terms, weights)
         if not (keep or problem.loss.measure(terms)[0] < loss_at_zero):
@@ -55,7 +55,7 @@ class Start:
 
 
 @dataclass(frozen=True)
-class Settings:
+class LinearSettings:
     bias: float  # The constant feature behind the intercept; 0 for none.
     l1: bool
     tol: float
@@ -75,7 +75,7 @@ class LinearModel:
     objective: float
     gap: float
     n_iter: int
-    stop: Stop
+    stop: LinearStop
 
     @classmethod
     def of(cls, weights: Floats, duals: Floats | None, trackers: list[Tracker]) -> "LinearModel":
@@ -90,7 +90,7 @@ class LinearModel:
 
 
 def solve_all(
-    X: Matrix, loss: Loss, pose: Pose, shape: tuple[int, int], settings: Settings
+    X: Matrix, loss: Loss, pose: Pose, shape: tuple[int, int], settings: LinearSettings
 ) -> LinearModel:
     """Stack the solutions of `shape[0]` problems, each with `shape[1]` outputs.
 
@@ -102,29 +102,14 @@ def solve_all(
         return _Batch(X, loss, pose, shape, settings).run()
 
 
-def _trackers(n_problems: int, settings: Settings) -> list[Tracker]:
+def _trackers(n_problems: int, settings: LinearSettings) -> list[Tracker]:
     settings.monitor.expect(n_problems)
-    return [
-        Tracker(
-            settings.tol,
-            settings.max_iter,
-            settings.monitor,
-            task if settings.shows_progress else None,
-        )
-        for task in range(n_problems)
-    ]
-
-
-def _counted(target: Floats, cost: Floats) -> tuple[Indices, Floats, Floats]:
-    """The index, costs and targets of the rows that have a cost."""
-    index = np.flatnonzero(cost > 0)
-    if len(index) < len(cost):
-        target, cost = target[index], cost[index]
-    return index, cost, np.ascontiguousarray(target)
+    tasks = range(n_problems) if settings.shows_progress else [None] * n_problems
+    return [Tracker(settings.tol, settings.max_iter, settings.monitor, task) for task in tasks]
 
 
 def _fit_stored_sample(
-    stream: Stream, loss: Loss, pose: Pose, n_problems: int, settings: Settings
+    stream: Stream, loss: Loss, pose: Pose, n_problems: int, settings: LinearSettings
 ) -> tuple[Floats, int]:
     """Rough weights, and the number of rows behind them. Stored rows allow far cheaper steps."""
     chosen, features = stream.sample(settings.seed)
@@ -142,34 +127,35 @@ def _fit_stored_sample(
 
 
 def _solve_stream(
-    stream: Stream, loss: Loss, pose: Pose, n_problems: int, settings: Settings
+    stream: Stream, loss: Loss, pose: Pose, n_problems: int, settings: LinearSettings
 ) -> LinearModel:
+    seed = settings.seed
     starts, n_seen = _fit_stored_sample(stream, loss, pose, n_problems, settings)
     trackers, (n_rows, n_features) = _trackers(n_problems, settings), stream.shape
 
     def solve(task: int, ask: Ask) -> None:
-        problem = StreamedProblem(StreamedRows(stream, ask), loss, *_counted(*pose(task)))
+        problem = StreamedProblem.posed(StreamedDesign(stream, ask), loss, *pose(task))
         if not len(problem.index):
             trackers[task].certify(np.zeros((1, n_features + 1)), 0.0, 0.0)
             return
         with single_blas_thread(), np.errstate(all="ignore"):
-            solve_streamed(problem, starts[[task]], n_seen, trackers[task], settings.seed)
+            solve_streamed(problem, starts[[task]], trackers[task], n_seen=n_seen, seed=seed)
 
     solves = [partial(solve, task) for task in range(n_problems)]
     most_at_once = max(_LOCKSTEP_BYTES // (160 * n_rows + 96 * n_features**2), 1)
-    run_in_step(solves, stream.answer, most_at_once, settings.n_threads, settings.monitor)
+    run_in_step(solves, stream.answer, settings.monitor, most_at_once, n_threads=settings.n_threads)
     return LinearModel.of(np.vstack([tracker.weights for tracker in trackers]), None, trackers)
 
 
 class _Batch:
     def __init__(
-        self, X: Matrix, loss: Loss, pose: Pose, shape: tuple[int, int], settings: Settings
+        self, X: Matrix, loss: Loss, pose: Pose, shape: tuple[int, int], settings: LinearSettings
     ) -> None:
         self.loss, self.pose, self.settings, self.monitor = loss, pose, settings, settings.monitor
         n_problems, self.n_outputs = shape
-        self.n_lanes = settings.n_threads if X.size >= _MIN_THREADED_ENTRIES else 1
-        self.rows = loops.Rows(
-            X, settings.bias, self.monitor, 1 if n_problems > 1 else self.n_lanes
+        self.n_workers = settings.n_threads if X.size >= _MIN_THREADED_ENTRIES else 1
+        self.rows = loops.DesignMatrix(
+            X, settings.bias, self.monitor, 1 if n_problems > 1 else self.n_workers
         )
         self.columns = transpose_if_wide(self.rows, self.monitor) if settings.l1 else None
         self.weights = np.empty((n_problems * self.n_outputs, self.rows.width))
@@ -189,31 +175,31 @@ class _Batch:
         else:
             self._map(self._solve, range(len(trackers)))
         # A few groups at a time, since each holds an alpha for every row and problem.
-        for first in range(0, len(groups), self.n_lanes):
-            wave = groups[first : first + self.n_lanes]
+        for first in range(0, len(groups), self.n_workers):
+            wave = groups[first : first + self.n_workers]
             self._map(self._give_head_start, wave)
             self._map(self._solve, range(wave[0].start, wave[-1].stop))
         return LinearModel.of(self.weights, self.duals, trackers)
 
     def _map(self, work: Callable[[_Item], None], items: Sequence[_Item]) -> None:
-        def task(position: int, lane: int) -> None:
+        def task(position: int, worker: int) -> None:
             with np.errstate(all="ignore"):  # An overflow shows in the certificate.
                 work(items[position])
 
-        run_tasks(task, len(items), self.n_lanes, self.monitor)
+        run_tasks(task, len(items), self.n_workers, self.monitor)
 
     def _give_head_start(self, group: range) -> None:
         target, cost = map(np.column_stack, zip(*map(self.pose, group), strict=True))
         trackers = self.trackers[group.start : group.stop]
-        alpha = descend_together(self.packed, self.loss, target, cost, trackers, self.settings.seed)
+        seed = self.settings.seed
+        alpha = descend_together(self.packed, self.loss, target, cost, trackers=trackers, seed=seed)
         self.head_starts.update(zip(group, alpha.T, strict=True))
 
     def _solve(self, task: int) -> None:
-        index, cost, target = _counted(*self.pose(task))
-        problem = Problem(self.rows, self.loss, index, cost, target)
-        tracker, seed = self.trackers[task], self.settings.seed
+        problem = Problem.posed(self.rows, self.loss, *self.pose(task))
+        index, tracker, seed = problem.index, self.trackers[task], self.settings.seed
         outputs = slice(task * self.n_outputs, (task + 1) * self.n_outputs)
-        weights, alpha = None, np.zeros(target.shape)
+        weights, alpha = None, np.zeros(problem.target.shape)
         if task in self.head_starts:
             alpha[:, 0] = self.head_starts.pop(task)[index]
         elif self.start:
@@ -221,10 +207,10 @@ class _Batch:
         if not len(index):
             tracker.certify(np.zeros((self.n_outputs, self.rows.width)), 0.0, 0.0)
         elif self.settings.l1:
-            solve_l1(problem, self.columns, weights, tracker, seed)
+            solve_l1(problem, self.columns, weights, tracker, seed=seed)
         else:
-            solve_l2(problem, weights, alpha, tracker, seed)
+            solve_l2(problem, weights, alpha, tracker, seed=seed)
         self.weights[outputs] = tracker.weights
         del tracker.weights
         if self.duals is not None:
-            self.duals[index, outputs] = cost[:, None] * alpha
+            self.duals[index, outputs] = problem.cost[:, None] * alpha

@@ -1,49 +1,52 @@
 """Classification and regression, posed as problems for the solvers."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from fastsvm._linear.compiled import loops
-from fastsvm._linear.driver import LinearModel, Settings, solve_all
-from fastsvm._linear.tracker import Stop
+from fastsvm._linear.driver import LinearModel, LinearSettings, solve_all
+from fastsvm._linear.tracker import LinearStop
 from fastsvm._runtime.arrays import Floats, Indices, Matrix
 from fastsvm._runtime.threads import Monitor
 
 
+class WeightedLabels(NamedTuple):
+    labels: Indices
+    cost: Floats  # C times each row's weight.
+    class_weight: Floats
+
+
 def fit_regressor(
-    X: Matrix, y: Floats, cost: Floats, settings: Settings, *, squared: bool, epsilon: float
+    X: Matrix, y: Floats, cost: Floats, settings: LinearSettings, *, squared: bool, epsilon: float
 ) -> LinearModel:
     loss = loops.BoxLoss(one_sided=False, squared=squared, epsilon=epsilon)
     return solve_all(X, loss, lambda _: (y[:, None], cost), (1, 1), settings)
 
 
 def fit_classifier(
-    X: Matrix, labels: Indices, cost: Floats, class_weight: Floats, settings: Settings, *, loss: str
+    X: Matrix, classes: WeightedLabels, settings: LinearSettings, *, loss: str
 ) -> LinearModel:
     """`loss` is "hinge", "squared_hinge" or "crammer_singer"."""
-    present = np.bincount(labels, cost) > 0
-    if not present.all():
-        return _fit_present_classes(X, labels, cost, class_weight, settings, loss, present)
+    labels, cost, class_weight = classes
+    if not np.bincount(labels, cost).all():
+        return _fit_present_classes(X, classes, settings, loss)
     if loss != "crammer_singer":
-        return _one_vs_rest(X, labels, cost, class_weight, settings, loss == "squared_hinge")
+        return _one_vs_rest(X, classes, settings, squared=loss == "squared_hinge")
     if len(class_weight) == 2:
         # The two weight vectors are -w/2 and w/2, which halves the penalty on their difference.
-        model = _one_vs_rest(X, labels, 2 * cost, class_weight, settings, squared=False)
+        model = _one_vs_rest(X, classes._replace(cost=2 * cost), settings, squared=False)
         return replace(model, objective=model.objective / 2, gap=model.gap / 2)
     posed = np.eye(len(class_weight))[labels], cost * class_weight[labels]
     return solve_all(X, loops.SimplexLoss(), lambda _: posed, (1, len(class_weight)), settings)
 
 
 def _one_vs_rest(
-    X: Matrix,
-    labels: Indices,
-    cost: Floats,
-    class_weight: Floats,
-    settings: Settings,
-    squared: bool,
+    X: Matrix, classes: WeightedLabels, settings: LinearSettings, *, squared: bool
 ) -> LinearModel:
     """Two classes make one problem. With more, a class's weight counts only in its own problem."""
+    labels, cost, class_weight = classes
     n_classes = len(class_weight)
 
     def pose(task: int) -> tuple[Floats, Floats]:
@@ -56,21 +59,17 @@ def _one_vs_rest(
 
 
 def _fit_present_classes(
-    X: Matrix,
-    labels: Indices,
-    cost: Floats,
-    class_weight: Floats,
-    settings: Settings,
-    loss: str,
-    present: np.ndarray,
+    X: Matrix, classes: WeightedLabels, settings: LinearSettings, loss: str
 ) -> LinearModel:
     """Fit as if the classes without weight were not there, and score them so that they lose."""
+    present = np.bincount(classes.labels, classes.cost) > 0
     n_present = np.count_nonzero(present)
     if n_present > 1:
-        renumbered = np.maximum(np.cumsum(present) - 1, 0)[labels]
-        model = fit_classifier(X, renumbered, cost, class_weight[present], settings, loss=loss)
+        renumbered = np.maximum(np.cumsum(present) - 1, 0)[classes.labels]
+        remaining = WeightedLabels(renumbered, classes.cost, classes.class_weight[present])
+        model = fit_classifier(X, remaining, settings, loss=loss)
     elif n_present and settings.bias:
-        model = LinearModel(np.zeros((1, X.shape[1] + 1)), None, 0.0, 0.0, 0, Stop.CONVERGED)
+        model = LinearModel(np.zeros((1, X.shape[1] + 1)), None, 0.0, 0.0, 0, LinearStop.CONVERGED)
     else:
         raise ValueError("Without an intercept, at least two classes need a positive weight.")
     known = model.weights
@@ -87,10 +86,10 @@ def _fit_present_classes(
 
 def steepest_slope(X: Matrix, labels: Indices, bias: float) -> float:
     """The largest size of sum_i target_i x_ij, over the features j and the one-vs-rest problems."""
-    rows = loops.Rows(X, bias, Monitor())
+    rows = loops.DesignMatrix(X, bias, Monitor())
     everything = np.arange(len(labels))
-    pulls = (
+    slopes = (
         rows.combine(everything, np.where(labels == label, 1.0, -1.0)[:, None])
         for label in range(labels.max() + 1)
     )
-    return max(float(np.abs(pull).max()) for pull in pulls)
+    return max(float(np.abs(slope).max()) for slope in slopes)

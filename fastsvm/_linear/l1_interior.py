@@ -15,7 +15,7 @@ import scipy.sparse as sp
 
 from fastsvm._linear.compiled import loops
 from fastsvm._linear.problem import Problem
-from fastsvm._linear.systems import MAX_FACTORED
+from fastsvm._linear.systems import FLOPS_PER_CYCLE, MAX_FACTORED
 from fastsvm._linear.tracker import Tracker
 from fastsvm._runtime.arrays import Floats
 
@@ -26,24 +26,24 @@ _FREQUENT = 8
 _FINAL_GAP = 1e-12
 
 
-def column_lengths(columns: loops.Rows) -> Floats:
+def column_lengths(columns: loops.DesignMatrix) -> Floats:
     if columns.sparse:
         return np.diff(columns.matrix.indptr).astype(np.float64)
     return np.full(columns.n_rows, columns.width - 1.0)
 
 
-def interior_flops(problem: Problem, columns: loops.Rows) -> float:
+def interior_cycles(problem: Problem, columns: loops.DesignMatrix) -> float:
     n = len(problem.index)
     if n > 2 * MAX_FACTORED:
         return math.inf
     products = np.minimum(_FREQUENT * column_lengths(columns), n) ** 2
-    return _TYPICAL_STEPS * (n**3 / 3 + float(products.sum()))
+    return _TYPICAL_STEPS * (n**3 / 3 + float(products.sum())) / FLOPS_PER_CYCLE
 
 
 class _Constraints:
     """The matrix B = [A, -A, -I]."""
 
-    def __init__(self, problem: Problem, columns: loops.Rows, tracker: Tracker) -> None:
+    def __init__(self, problem: Problem, columns: loops.DesignMatrix, tracker: Tracker) -> None:
         self.problem, self.sign = problem, problem.target[:, 0]
         self.features, self.parts = np.arange(columns.n_rows), []
         is_frequent = _FREQUENT * column_lengths(columns) > len(problem.index)
@@ -54,18 +54,16 @@ class _Constraints:
                     part = np.ascontiguousarray(part.toarray() if sp.issparse(part) else part)
                 else:
                     part.sort_indices()
-                self.parts.append((features, loops.Rows(part, 0.0, tracker.monitor)))
+                self.parts.append((features, loops.DesignMatrix(part, 0.0, tracker.monitor)))
 
     def times(self, x: Floats) -> Floats:
         up, down, surplus = np.split(x, [len(self.features), 2 * len(self.features)])
-        return (
-            self.sign * self.problem.rows.multiply(self.problem.index, (up - down)[None])[:, 0]
-            - surplus
-        )
+        scores = self.problem.rows.multiply(self.problem.index, (up - down)[None])
+        return self.sign * scores[:, 0] - surplus
 
     def transposed_times(self, m: Floats) -> Floats:
-        pull = self.problem.rows.combine(self.problem.index, (self.sign * m)[:, None])[0]
-        return np.concatenate([pull, -pull, -m])
+        total = self.problem.rows.combine(self.problem.index, (self.sign * m)[:, None])[0]
+        return np.concatenate([total, -total, -m])
 
     def factor(self, scales: Floats) -> loops.Cholesky:
         """Of B diag(scales) B' + diag(1 / (2 cost)), without the signs and with a spare line."""
@@ -84,7 +82,7 @@ def _reach(values: Floats, change: Floats) -> float:
     return 1 / max(float((-change / values).max()), 1.0)
 
 
-def interior_weights(problem: Problem, columns: loops.Rows, tracker: Tracker) -> Floats:
+def interior_weights(problem: Problem, columns: loops.DesignMatrix, tracker: Tracker) -> Floats:
     """Nearly optimal weights, with exact zeros. The caller checks them."""
     B, p, n = _Constraints(problem, columns, tracker), columns.n_rows, len(problem.index)
     price = np.concatenate([np.ones(2 * p), np.zeros(n)])

@@ -28,13 +28,15 @@ def solve_l2(
     terms = problem.terms(alpha)
     if weights is not None:
         problem.score(terms, weights)
-        if tracker.certify(weights, *problem.certificate(terms, weights, problem.pull(terms))):
+        if tracker.certify(
+            weights, *problem.certificate(terms, weights, problem.dual_weights(terms))
+        ):
             return
     mu = first_mu(problem)
     patience = _newton_passes(problem)
     if patience > _MIN_PASSES:
         warm = weights is not None
-        weights = descend(problem, terms, tracker, patience, seed)
+        weights = descend(problem, terms, tracker, patience=patience, seed=seed)
         if weights is None:
             return
         if warm:
@@ -91,8 +93,8 @@ def _start_from_sample(
 ) -> float:
     """Set weights and terms from a rough fit of some of the rows. Return the mu it reached."""
     sample, rough = thinned(problem, seed), tracker.rough()
-    newton = Newton(sample, sample.terms(np.zeros(sample.target.shape)), weights, mu, rough)
+    newton = Newton(sample, sample.terms(), weights, mu, rough)
     newton.run()
     problem.score(terms, weights)
-    problem.loss.respond(terms, newton.mu, terms.residual, 0.0, terms.alpha)
+    problem.set_best_alphas(terms, newton.mu)
     return newton.mu

@@ -25,7 +25,7 @@ _SWEEP_COST = 1.5
 _CACHE_LINE = 64
 
 
-def lane_groups(rows: loops.Rows, n_problems: int) -> list[range]:
+def lane_groups(rows: loops.DesignMatrix, n_problems: int) -> list[range]:
     """Groups of about equal size, or none if sweeping together would not pay.
 
     They must not depend on the number of threads, since a group stops as one.
@@ -37,7 +37,7 @@ def lane_groups(rows: loops.Rows, n_problems: int) -> list[range]:
     return list(map(range, edges, edges[1:]))
 
 
-def pack_columns(rows: loops.Rows, monitor: Monitor) -> loops.Rows:
+def pack_columns(rows: loops.DesignMatrix, monitor: Monitor) -> loops.DesignMatrix:
     """The same values with the common columns first, so that their weights stay in the cache."""
     X = rows.matrix
     counts = np.zeros(X.shape[1], dtype=np.intp)
@@ -47,11 +47,16 @@ def pack_columns(rows: loops.Rows, monitor: Monitor) -> loops.Rows:
     rank[np.argsort(rarity, kind="stable")] = np.arange(X.shape[1])
     shape = X.shape[0], max(np.count_nonzero(counts), 1)
     packed = sp.csr_array((X.data, rank[X.indices], X.indptr), shape=shape)
-    return loops.Rows(packed, rows.bias, monitor)
+    return loops.DesignMatrix(packed, rows.bias, monitor)
 
 
 def descend_together(
-    rows: loops.Rows, loss: Loss, target: Floats, cost: Floats, trackers: list[Tracker], seed: int
+    rows: loops.DesignMatrix,
+    loss: Loss,
+    target: Floats,
+    cost: Floats,
+    trackers: list[Tracker],
+    seed: int,
 ) -> Floats:
     """Return alphas. Like `target` and `cost`, they have a column for each tracker's problem."""
     size = rows.width * loops.N_LANES
@@ -67,9 +72,9 @@ def descend_together(
         for lane, (tracker, sweep) in enumerate(zip(trackers, sweeps, strict=True)):
             duals[lane] += sweep["gain"]
             tracker.n_iter += 1
-            tracker.report(sweep["slack"], duals[lane] + sweep["slack"])
-            # A sweep's slack is measured before its own steps, so it overstates what is left.
-            if sweep["slack"] > 1.5 * tracker.goal * duals[lane] and not tracker.exhausted:
+            tracker.report(sweep["loss_gap"], duals[lane] + sweep["loss_gap"])
+            # A sweep's loss gap is measured before its own steps, so it overstates what is left.
+            if sweep["loss_gap"] > 1.5 * tracker.goal * duals[lane] and not tracker.exhausted:
                 n_wanted += sweep["n_moved"]
         # Alone, each unfinished problem would visit only the rows that move it.
         if n_wanted < _SWEEP_COST * len(order):

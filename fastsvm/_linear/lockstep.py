@@ -60,9 +60,9 @@ class _Solver(threading.Thread):
 def run_in_step(
     solves: Sequence[Callable[[Ask], None]],
     answer: Callable[[list[Any]], list[Any]],
+    monitor: Monitor,
     most_at_once: int,
     n_threads: int,
-    monitor: Monitor,
 ) -> None:
     """Call each `solve(ask)`. A request has an `index` of rows, and is answered on this thread.
 

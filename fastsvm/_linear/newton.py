@@ -17,7 +17,7 @@ from fastsvm._linear.systems import NewtonSystem
 from fastsvm._linear.tracker import Tracker
 from fastsvm._runtime.arrays import Floats
 
-# The centre moves once Newton's method has less than this share of the slack left to gain.
+# The centre moves once Newton's method has less than this share of the loss gap left to gain.
 _SOLVED = 0.1
 _MU_FACTOR = 0.3
 # Short steps for this long mean that mu has fallen too far.
@@ -40,9 +40,9 @@ class Newton:
         self.weights, self.tracker = weights, tracker
         self.system, self.screen = self.system_type(problem), Screen(problem, terms)
         self.mu, self.least_mu = mu, 1e-12 * min(mu, problem.target_size)
-        self.recentred_at, self.slack_then = -math.inf, 0.0
+        self.recentred_at, self.loss_gap_then = -math.inf, 0.0
         self.eased_at = math.inf
-        self.pull: Floats
+        self.dual_weights: Floats
 
     def run(self) -> None:
         """Alternate between a check of every row and steps on the rows near their kinks."""
@@ -50,12 +50,12 @@ class Newton:
         while True:
             terms, was_screened = self.screen.everything, self.screen.reset()
             # The alphas come from the last step: new ones would magnify the residuals' rounding.
-            self.pull = self.problem.pull(terms)
-            objective, gap = self.problem.certificate(terms, self.weights, self.pull)
+            self.dual_weights = self.problem.dual_weights(terms)
+            objective, gap = self.problem.certificate(terms, self.weights, self.dual_weights)
             finished = self.tracker.certify(self.weights, objective, gap)
             if finished or self.tracker.stalled or n_idle == _MAX_IDLE_ROUNDS:
                 return
-            self._respond(terms)
+            self._update_alphas(terms)
             if was_screened and objective > self.tracker.objective:
                 # Rows that were set aside mattered, so go part of the way back.
                 self.screen.widen()
@@ -71,7 +71,7 @@ class Newton:
             direction = self.system.direction(
                 terms,
                 self._zone_alpha(terms),
-                self.weights - self.pull,
+                self.weights - self.dual_weights,
                 self.loss.curvature + self.mu,
             )
             step, decrease = self._search(terms, direction)
@@ -81,15 +81,19 @@ class Newton:
             size = max(tracker.lower_bound, inner(self.weights, self.weights) / 2)
             stuck = not decrease > _NOTHING * size
             helped |= not stuck
-            gradient = self.weights - self.pull
-            steepness, slack = inner(gradient, gradient) / 2, self.loss.measure(terms)[1]
-            tracker.report(steepness + slack, objective)
-            if steepness + slack <= goal or tracker.exhausted:
+            gradient = self.weights - self.dual_weights
+            steepness, loss_gap = inner(gradient, gradient) / 2, self.loss.measure(terms)[1]
+            tracker.report(steepness + loss_gap, objective)
+            if steepness + loss_gap <= goal or tracker.exhausted:
                 break
             # The last decrease bounds the next one only if the quadratic model was right.
             to_gain = steepness if 0 < step < 0.7 else min(steepness, decrease)
-            if self.mu and slack > goal / 2 and (stuck or self._solved(terms, to_gain, slack)):
-                self._recentre(terms, slack)
+            if (
+                self.mu
+                and loss_gap > goal / 2
+                and (stuck or self._solved(terms, to_gain, loss_gap))
+            ):
+                self._recentre(terms, loss_gap)
             elif stuck:
                 break
             elif step < 0.01 and tracker.n_iter >= self.eased_at + _STEPS_BEFORE_EASING:
@@ -98,12 +102,12 @@ class Newton:
                 break
         return helped
 
-    def _solved(self, terms: loops.Terms, to_gain: float, slack: float) -> bool:
+    def _solved(self, terms: loops.Terms, to_gain: float, loss_gap: float) -> bool:
         """Whether alpha is accurate enough to become the centre.
 
         The second test is for tiny alphas, whose error must be small beside their own change.
         """
-        if to_gain > _SOLVED * slack:
+        if to_gain > _SOLVED * loss_gap:
             return False
         change = terms.alpha - terms.centre
         return to_gain <= self.mu * inner(terms.cost[:, None] * change, change)
@@ -113,30 +117,33 @@ class Newton:
         just_moved = self.recentred_at == self.tracker.n_iter
         return (terms.alpha + terms.centre) / 2 if just_moved else terms.alpha
 
-    def _recentre(self, terms: loops.Terms, slack: float) -> None:
-        # A lower mu cuts the slack faster but makes Newton's task harder.
+    def _recentre(self, terms: loops.Terms, loss_gap: float) -> None:
+        # A lower mu cuts the loss gap faster but makes Newton's task harder.
         easy = self.tracker.n_iter - self.recentred_at <= 2 and self.system.n_cg_steps < 30
-        if slack >= (0.03 if easy else 0.6) * self.slack_then:
+        if loss_gap >= (0.03 if easy else 0.6) * self.loss_gap_then:
             self.mu = max(_MU_FACTOR * self.mu, self.least_mu)
-        self.recentred_at, self.slack_then = self.tracker.n_iter, slack
+        self.recentred_at, self.loss_gap_then = self.tracker.n_iter, loss_gap
         self.eased_at = self.recentred_at
         self.screen.band *= 2
         terms.centre[:] = terms.alpha
-        self._respond(terms)
+        self._update_alphas(terms)
 
     def _ease(self, terms: loops.Terms) -> None:
         """Undo some of the fall in mu, which has left the steps too short."""
         self.mu, self.eased_at = self.mu / _MU_FACTOR**2, self.tracker.n_iter
-        self._respond(terms)
+        self._update_alphas(terms)
 
-    def _respond(self, terms: loops.Terms) -> None:
+    def _update_alphas(self, terms: loops.Terms) -> None:
         alpha = np.empty(terms.alpha.shape)
-        self.loss.respond(terms, self.mu, terms.residual, 0.0, alpha)
-        self.problem.accept(terms, alpha, self.pull)
+        self.loss.best_alphas(terms, self.mu, terms.residual, 0.0, alpha)
+        self.problem.accept(terms, alpha, self.dual_weights)
 
     def _search(self, terms: loops.Terms, direction: Floats) -> tuple[float, float]:
         """Move along the direction. Return the step, and the decrease that the model predicted."""
-        descent, length = inner(self.pull - self.weights, direction), inner(direction, direction)
+        descent, length = (
+            inner(self.dual_weights - self.weights, direction),
+            inner(direction, direction),
+        )
         if not descent > 0:
             return 0.0, 0.0
         move = self.rows.multiply(terms.index, direction)
@@ -144,10 +151,10 @@ class Newton:
 
         def rise(step: float) -> float:
             self.tracker.monitor.check()
-            return step * length + self.loss.respond(terms, self.mu, move, step, alpha)
+            return step * length + self.loss.best_alphas(terms, self.mu, move, step, alpha)
 
         step = find_step(rise, descent)
         self.weights += step * direction
         terms.advance(move, step)
-        self.problem.accept(terms, alpha, self.pull)
+        self.problem.accept(terms, alpha, self.dual_weights)
         return step, max(step, 1) * descent / 2

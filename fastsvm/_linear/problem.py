@@ -4,15 +4,15 @@
     loss(r)  the maximum over feasible alpha of  alpha.r - epsilon |alpha| - curvature alpha^2 / 2
 
 The losses differ only in `epsilon`, `curvature` and the feasible set. Any w and feasible alpha
-have the duality gap  |w - pull|^2 / 2 + slack,  where pull = sum_i cost_i alpha_i x_i and slack is
-the weighted sum of what each alpha_i lacks of that maximum. Both parts are sums of terms that are
-not negative, so a small gap is computed without cancellation.
+have the duality gap  |w - dual_weights|^2 / 2 + loss_gap.  The dual weights are
+sum_i cost_i alpha_i x_i, and the loss gap is the weighted sum of what each alpha_i lacks of that
+maximum. No term of either part is negative, so a small gap is computed without cancellation.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol, TypedDict
+from typing import Any, Protocol, Self, TypedDict
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from fastsvm._runtime.arrays import Floats, Indices
 class Sweep(TypedDict):
     n_kept: int
     n_moved: int
-    slack: float
+    loss_gap: float
     gain: float
     squared_moves: float
 
@@ -35,7 +35,7 @@ class Loss(Protocol):
     def feasible(self, target: Floats, alpha: Floats) -> Floats:
         """The nearest feasible alpha."""
 
-    def respond(
+    def best_alphas(
         self, terms: loops.Terms, mu: float, move: Floats, step: float, out: Floats
     ) -> float:
         """Write the best alpha for scores + step * move, under the penalty mu |alpha - centre|^2/2.
@@ -44,9 +44,9 @@ class Loss(Protocol):
         """
 
     def measure(self, terms: loops.Terms) -> tuple[float, float]:
-        """The weighted sums of loss and of slack."""
+        """The weighted sums of loss and of loss gap."""
 
-    def clearance(self, terms: loops.Terms) -> Floats:
+    def kink_distance(self, terms: loops.Terms) -> Floats:
         """How far each score can move before its alpha should. Not positive if alpha is free."""
 
     def zone(self, target: Floats, alpha: Floats) -> Indices:
@@ -54,14 +54,14 @@ class Loss(Protocol):
 
     def sweep(
         self,
-        rows: loops.Rows,
+        rows: loops.DesignMatrix,
         terms: loops.Terms,
         order: Indices,
         weights: Floats,
         band: float,
         relaxation: float,
     ) -> Sweep:
-        """Maximise the dual over each row in turn, dropping those with clearance above `band`.
+        """Maximise the dual over each row in turn, dropping those over `band` from a kink.
 
         Each step is stretched by `relaxation`, which must be below 2.
         """
@@ -69,19 +69,28 @@ class Loss(Protocol):
 
 @dataclass(frozen=True)
 class Problem:
-    rows: loops.Rows
+    rows: loops.DesignMatrix
     loss: Loss
     index: Indices  # The rows that count.
     cost: Floats  # Positive, one for each of them.
     target: Floats  # The same, with a column per output.
 
+    @classmethod
+    def posed(cls, rows: Any, loss: Loss, target: Floats, cost: Floats) -> Self:
+        """The problem on the rows that have a cost."""
+        index = np.flatnonzero(cost > 0)
+        if len(index) < len(cost):
+            target, cost = target[index], cost[index]
+        return cls(rows, loss, index, cost, np.ascontiguousarray(target))
+
     @property
     def target_size(self) -> float:
         return float(np.abs(self.target).sum()) / len(self.index)
 
-    def terms(self, alpha: Floats) -> loops.Terms:
+    def terms(self, alpha: Floats | None = None) -> loops.Terms:
         """Terms with the residuals of zero weights."""
-        residual, centre = self.target.copy(), np.zeros(alpha.shape)
+        residual, centre = self.target.copy(), np.zeros(self.target.shape)
+        alpha = np.zeros(centre.shape) if alpha is None else alpha
         return loops.Terms(self.index, self.cost, self.target, residual, centre, alpha)
 
     def score(self, terms: loops.Terms, weights: Floats) -> None:
@@ -89,22 +98,27 @@ class Problem:
         scores = self.rows.multiply(terms.index, weights) if weights.any() else 0.0
         np.subtract(terms.target, scores, out=terms.residual)
 
-    def pull(self, terms: loops.Terms) -> Floats:
+    def set_best_alphas(self, terms: loops.Terms, mu: float) -> None:
+        self.loss.best_alphas(terms, mu, terms.residual, 0.0, terms.alpha)
+
+    def dual_weights(self, terms: loops.Terms) -> Floats:
         return self.rows.combine(terms.index, terms.cost[:, None] * terms.alpha)
 
-    def accept(self, terms: loops.Terms, alpha: Floats, pull: Floats) -> None:
-        """Replace alpha, and keep the pull up to date."""
-        terms.accept(self.rows, alpha, pull)
+    def accept(self, terms: loops.Terms, alpha: Floats, dual_weights: Floats) -> None:
+        """Replace alpha, and keep the dual weights up to date."""
+        terms.accept(self.rows, alpha, dual_weights)
 
     def scorer(self, index: Indices) -> Callable[[Floats], Floats]:
         """From weights to the scores of a few rows that are needed again and again."""
         return partial(self.rows.multiply, index)
 
-    def certificate(self, terms: loops.Terms, weights: Floats, pull: Floats) -> tuple[float, float]:
+    def certificate(
+        self, terms: loops.Terms, weights: Floats, dual_weights: Floats
+    ) -> tuple[float, float]:
         """The objective and the duality gap."""
-        total_loss, slack = self.loss.measure(terms)
-        gradient = weights - pull
-        return inner(weights, weights) / 2 + total_loss, inner(gradient, gradient) / 2 + slack
+        total_loss, loss_gap = self.loss.measure(terms)
+        gradient = weights - dual_weights
+        return inner(weights, weights) / 2 + total_loss, inner(gradient, gradient) / 2 + loss_gap
 
 
 def inner(a: Floats, b: Floats) -> float:

@@ -21,7 +21,7 @@ def linear_scores(X: Matrix, coef: Matrix, n_jobs: int | None) -> Floats:
     weights = np.ascontiguousarray(coef.T)
     size = max(1, X.shape[0] * _PRODUCTS_PER_BLOCK // n_products)
 
-    def score(block: int, lane: int) -> Floats:
+    def score(block: int, worker: int) -> Floats:
         return X[block * size : (block + 1) * size] @ weights
 
     return np.concatenate(run_tasks(score, -(-X.shape[0] // size), thread_count(n_jobs), Monitor()))

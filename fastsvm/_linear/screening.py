@@ -11,10 +11,10 @@ from fastsvm._linear.compiled import loops
 from fastsvm._linear.problem import Problem, inner
 from fastsvm._runtime.arrays import Floats, Indices
 
-# Rows stay if their clearance is within this many typical moves of a score.
+# Rows stay if they are within this many typical moves of a score from a kink.
 _SAFETY = 12.0
-# Reading this many entries costs no more than the rest of a step.
-_FREE_ENTRIES = 5e4
+# This many cycles spent on rows cost no more than the rest of a step.
+_FREE_CYCLES = 5e4
 _N_PROBES = 64
 
 
@@ -24,7 +24,7 @@ class Screen:
         self.everything = self.active = terms
         self.positions: Indices | slice = slice(None)
         self.row_work = problem.rows.mean_entries * terms.alpha.shape[1]
-        self.worthwhile = len(terms.index) * self.row_work > 2 * _FREE_ENTRIES
+        self.worthwhile = len(terms.index) * self.row_work > 2 * _FREE_CYCLES
         if self.worthwhile:
             self.probe = problem.scorer(
                 problem.index[:: 1 + len(problem.index) // _N_PROBES].copy()
@@ -61,16 +61,16 @@ class Screen:
 
     def narrow(self, step_work: float) -> loops.Terms:
         """The rows for the next step, which costs `step_work` however few they are."""
-        terms, n_free = self.active, int(max(_FREE_ENTRIES, step_work / 4) / self.row_work)
+        terms, n_free = self.active, int(max(_FREE_CYCLES, step_work / 4) / self.row_work)
         if self.band >= self.last_band / 2 or len(terms.index) < 2 * n_free:
             return terms
         self.last_band = band = self.band
-        clearance = self.problem.loss.clearance(terms)
-        if np.count_nonzero(clearance <= band) <= n_free:
-            band = np.partition(clearance, n_free)[n_free]
-        keep = np.flatnonzero(clearance <= band)
+        distances = self.problem.loss.kink_distance(terms)
+        if np.count_nonzero(distances <= band) <= n_free:
+            band = np.partition(distances, n_free)[n_free]
+        keep = np.flatnonzero(distances <= band)
         if len(keep) < 0.6 * len(terms.index):
-            # Centred on its alpha, a row with clearance keeps that alpha under any mu.
+            # Centred on its alpha, a row away from its kinks keeps that alpha under any mu.
             self.everything.centre[self.positions] = terms.alpha
             self.everything.alpha[self.positions] = terms.alpha
             self.positions = keep if isinstance(self.positions, slice) else self.positions[keep]

@@ -11,13 +11,14 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from fastsvm._linear.compiled import loops
 from fastsvm._linear.l2 import first_mu, thinned
 from fastsvm._linear.lockstep import Ask
 from fastsvm._linear.newton import Newton
 from fastsvm._linear.problem import Problem
-from fastsvm._linear.systems import Gram, NewtonSystem
+from fastsvm._linear.systems import NewtonSystem, ZoneGram
 from fastsvm._linear.tracker import Tracker
 from fastsvm._runtime.arrays import Floats, Indices
 
@@ -70,7 +71,7 @@ class Stream:
     def __init__(self, n_rows: int, factor: Floats, whitener: Floats, mean_square: float) -> None:
         """`mean_square` is that of a raw value."""
         self.shape = n_rows, len(factor)
-        self.factor, self.whitener = _with_constant(factor), _with_constant(whitener)
+        self.factor, self.whitener = block_diag(factor, 1.0), block_diag(whitener, 1.0)
         # What rounding a raw G does to the whitened one, for each unit of cost.
         self.gram_error = _GRAM_ROUNDING * mean_square * float(np.vdot(whitener, whitener))
 
@@ -88,14 +89,8 @@ class Stream:
         return self.factor @ self.factor.T
 
 
-def _with_constant(matrix: Floats) -> Floats:
-    padded = np.pad(matrix, (0, 1))
-    padded[-1, -1] = 1
-    return padded
-
-
-class StreamedRows:
-    """What Newton's method uses of `loops.Rows`, for one output."""
+class StreamedDesign:
+    """What Newton's method uses of `loops.DesignMatrix`, for one output."""
 
     def __init__(self, stream: Stream, ask: Ask) -> None:
         self.stream, self._ask, self.whitener = stream, ask, stream.whitener
@@ -116,10 +111,10 @@ class StreamedRows:
 
 @dataclass(frozen=True)
 class StreamedProblem(Problem):
-    rows: Any  # StreamedRows, which cannot inherit from the compiled class.
+    rows: Any  # StreamedDesign, which cannot inherit from the compiled class.
 
-    def accept(self, terms: loops.Terms, alpha: Floats, pull: Floats) -> None:
-        pull += self.rows.combine(terms.index, terms.cost[:, None] * (alpha - terms.alpha))
+    def accept(self, terms: loops.Terms, alpha: Floats, dual_weights: Floats) -> None:
+        dual_weights += self.rows.combine(terms.index, terms.cost[:, None] * (alpha - terms.alpha))
         terms.alpha[:] = alpha
 
     def scorer(self, index: Indices) -> Callable[[Floats], Floats]:
@@ -127,7 +122,7 @@ class StreamedProblem(Problem):
         return lambda weights: features @ weights[:, :-1].T + BIAS * weights[:, -1]
 
 
-class _StreamedGram(Gram):
+class _StreamedGram(ZoneGram):
     rows: Any
 
     def __init__(self, problem: Problem, kind: Kind) -> None:
@@ -168,19 +163,19 @@ class _StreamedNewton(Newton):
 
 
 def solve_streamed(
-    problem: Problem, weights: Floats, n_seen: int, tracker: Tracker, seed: int
+    problem: Problem, weights: Floats, tracker: Tracker, *, n_seen: int, seed: int
 ) -> None:
     """Improve the weights, which were fitted to `n_seen` rows. The tracker gets the solution."""
     if len(problem.index) > max(_THIN_RATIO * max(n_seen, weights.size), _MIN_ROWS_TO_THIN):
-        solve_streamed(thinned(problem, seed), weights, n_seen, tracker.rough(), seed)
-    terms, mu = problem.terms(np.zeros(problem.target.shape)), first_mu(problem)
+        solve_streamed(thinned(problem, seed), weights, tracker.rough(), n_seen=n_seen, seed=seed)
+    terms, mu = problem.terms(), first_mu(problem)
     if weights.any():
         problem.score(terms, weights)
         if mu:
             # Enough rows to determine the weights should start in the smoothed zone.
-            distances = np.abs(problem.loss.clearance(terms))
+            distances = np.abs(problem.loss.kink_distance(terms))
             count = min(max(8 * weights.size, len(distances) // 10), len(distances) - 1)
             mu = max(float(np.partition(distances, count)[count]), 1e-6 * mu)
-        problem.loss.respond(terms, mu, terms.residual, 0.0, terms.alpha)
+        problem.set_best_alphas(terms, mu)
         terms.centre[:] = terms.alpha
     _StreamedNewton(problem, terms, weights, mu, tracker).run()

@@ -17,10 +17,12 @@ from fastsvm._runtime.arrays import Floats, Indices
 
 # The largest matrix to factorise. Ctrl-C has to wait for the factorisation.
 MAX_FACTORED = 2200
-# Work is counted in matrix entries read by a plain loop. BLAS does this many flops in that time.
-_BLAS_SPEED = 16
-# Below this many flops, building G is quicker than finding out what changed.
-_SMALL_GRAM = 3e5
+# Work is counted in CPU cycles. A plain loop takes about one for each entry of X.
+FLOPS_PER_CYCLE = 16
+# Below this many cycles, building G is quicker than finding out what changed.
+_SMALL_GRAM = 18_750
+# What Python adds to a step of conjugate gradients.
+_CG_OVERHEAD = 3e4
 _MIN_FLOAT32_WIDTH = 128
 _MIN_CG_STEPS, _MAX_CG_STEPS = 10, 1000
 
@@ -32,14 +34,14 @@ def symmetric(upper: Floats) -> Floats:
 
 
 def factor_work(size: int) -> float:
-    return size**3 / 3 / _BLAS_SPEED + 2 * size**2 if size <= MAX_FACTORED else math.inf
+    return size**3 / 3 / FLOPS_PER_CYCLE + 2 * size**2 if size <= MAX_FACTORED else math.inf
 
 
-def gram_work(rows: loops.Rows, n_rows: float) -> float:
-    return n_rows * min(rows.width**2 / _BLAS_SPEED, 2 * rows.mean_entries**2)
+def gram_work(rows: loops.DesignMatrix, n_rows: float) -> float:
+    return n_rows * min(rows.width**2 / FLOPS_PER_CYCLE, 2 * rows.mean_entries**2)
 
 
-class Gram:
+class ZoneGram:
     """The upper triangle of G for one output, updated from the rows that enter and leave."""
 
     def __init__(self, problem: Problem, dtype: DTypeLike = np.float64) -> None:
@@ -53,7 +55,7 @@ class Gram:
     def over(self, zone: Indices) -> Floats:
         members = np.zeros(self.rows.n_rows, dtype=bool)
         members[zone] = True
-        if len(zone) * self.matrix.size > _SMALL_GRAM:
+        if len(zone) * self.matrix.size / FLOPS_PER_CYCLE > _SMALL_GRAM:
             leaving = np.flatnonzero(self.members > members)
             entering = np.flatnonzero(members > self.members)
             self.n_removed += len(leaving)
@@ -81,7 +83,7 @@ class NewtonSystem:
         self.n_outputs = problem.target.shape[1]
         self.factor_work = factor_work(self.n_outputs * self.rows.width)
         self.iterative = True
-        self.gram: Gram | None = None
+        self.gram: ZoneGram | None = None
         self.step_work, self.n_cg_steps = 0.0, 0  # What the last direction cost.
 
     def direction(
@@ -91,7 +93,7 @@ class NewtonSystem:
         zone = self.problem.loss.zone(terms.target, alpha)
         index, cost = terms.index[zone], terms.cost[zone]
         faces = alpha[zone] < terms.target[zone] if self.n_outputs > 1 else None
-        product_work = 2 * len(zone) * self.rows.mean_entries + 8 * gradient.size + 3e4
+        product_work = 2 * len(zone) * self.rows.mean_entries + 8 * gradient.size + _CG_OVERHEAD
         # Most of G carries over from one step to the next.
         affordable = (self.factor_work + gram_work(self.rows, len(zone)) / 4) / product_work
         if self.iterative and affordable > _MIN_CG_STEPS:
@@ -102,7 +104,7 @@ class NewtonSystem:
                 return direction
             self.iterative = False
         if faces is None:
-            self.gram = self.gram or Gram(self.problem, self._gram_dtype())
+            self.gram = self.gram or ZoneGram(self.problem, self._gram_dtype())
             matrix = self.gram.over(index)
         else:
             matrix = self._joint_gram(index, cost, faces)

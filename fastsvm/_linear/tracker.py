@@ -15,7 +15,7 @@ _MAX_IDLE_CHECKS = 20
 ROUGH_TOL = 0.01
 
 
-class Stop(IntEnum):
+class LinearStop(IntEnum):
     """Of several problems' reasons, the highest is reported."""
 
     CONVERGED = 0
@@ -74,12 +74,12 @@ class Tracker:
         self.monitor.report(self.task, digits / max(-math.log10(self.goal), 1.0), relative)
 
     @property
-    def stop(self) -> Stop:
+    def stop(self) -> LinearStop:
         """Why the solver returned."""
         # As in scikit-learn, using up max_iter always warns, so n_iter_ alone tells the story.
         if self.n_iter >= self.max_iter:
-            return Stop.MAX_ITER
+            return LinearStop.MAX_ITER
         if self.monitor.halted and not self.converged:
-            return Stop.HALTED
+            return LinearStop.HALTED
         close = self.gap <= max(self.tol, _ROUNDING_GAP) * self.objective
-        return Stop.CONVERGED if close else Stop.STALLED
+        return LinearStop.CONVERGED if close else LinearStop.STALLED

@@ -9,7 +9,7 @@ from fastsvm._runtime.arrays import Indices
 _PATIENCE = 4
 
 
-class RowCache:
+class FeatureCache:
     def __init__(self, n_rows: int, width: int, n_bytes: float) -> None:
         n_slots = int(min(n_rows, n_bytes / (8 * width)))
         self.values = np.empty((n_slots, width))
@@ -17,9 +17,6 @@ class RowCache:
         self.owner = np.full(n_slots, -1, dtype=np.intp)
         self.last_used = np.full(n_slots, -_PATIENCE)
         self.clock, self.holds_everything = 0, n_slots == n_rows
-
-    def slots_of(self, rows: Indices) -> Indices:
-        return self.slot[rows]
 
     def admit(self, rows: Indices) -> NDArray[np.bool_]:
         """Begin a pass. Return which of its rows got a new slot, which the caller must fill."""

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 from fastsvm._linear.compiled import loops
 from fastsvm._linear.streamed import BIAS, Kind, Request, Stream
-from fastsvm._nystroem.cache import RowCache
+from fastsvm._nystroem.cache import FeatureCache
 from fastsvm._nystroem.feature_map import FeatureMap, whiten
 from fastsvm._runtime.arrays import Floats, Indices, Matrix
 from fastsvm._runtime.threads import Monitor, run_tasks
@@ -112,14 +112,14 @@ class LocalSource:
 
     def use(self, feature_map: FeatureMap) -> None:
         self.map, self.width = feature_map, len(feature_map.whitener)
-        self.cache = RowCache(self.shape[0], self.width, self.cache_bytes)
+        self.cache = FeatureCache(self.shape[0], self.width, self.cache_bytes)
         self.chunk_height = max(min(_CHUNK_ENTRIES // self.width, 4 * self.block_height), 128)
         self.n_threads = self.n_threads if feature_map.raw.allows_threads else 1
 
     def features(self, index: Indices) -> Floats:
         features, height = np.empty((len(index), self.width)), self.chunk_height
 
-        def fill(chunk: int, lane: int) -> None:
+        def fill(chunk: int, worker: int) -> None:
             part = slice(chunk * height, (chunk + 1) * height)
             raw = self.map.raw(self.take(index[part]), self.monitor)
             with np.errstate(all="ignore"):  # An overflow shows in the solver's certificate.
@@ -140,7 +140,7 @@ class LocalSource:
         wave, answers = self.n_threads if makes_matrix else n_tasks, [None] * len(kinds)
         for first in range(0, n_tasks, wave):
 
-            def task(position: int, lane: int, first: int = first) -> list[Any]:
+            def task(position: int, worker: int, first: int = first) -> list[Any]:
                 part = slice(*edges[first + position : first + position + 2])
                 with np.errstate(all="ignore"):
                     return self._answer_part(requests, rows[part], is_new[part])
@@ -170,7 +170,7 @@ class LocalSource:
 
     def _chunks(self, rows: Indices, is_new: Any) -> Iterator[tuple[Indices, Floats, Indices]]:
         """Some of the rows, a matrix that holds their raw features, and their places in it."""
-        slots, height = self.cache.slots_of(rows), self.chunk_height
+        slots, height = self.cache.slot[rows], self.chunk_height
         is_cached = (slots >= 0) & ~is_new
         cached, missing = np.flatnonzero(is_cached), np.flatnonzero(~is_cached)
         for first in range(0, len(cached), height):
@@ -193,7 +193,7 @@ class LocalSource:
             return
         if request.kind is Kind.WHITENED_GRAM:
             raw, places = whiten(raw[places], self.map.whitener), np.arange(len(places))
-        rows = loops.Rows(raw, BIAS, self.monitor)
+        rows = loops.DesignMatrix(raw, BIAS, self.monitor)
         if request.kind is Kind.SCORES:
             answer[positions] = rows.multiply(places, request.values)
         elif request.kind is Kind.SUM:

@@ -111,7 +111,7 @@ def test_each_l2_method_reaches_the_optimum(name, method, monkeypatch):
     if method == "cg":
         monkeypatch.setattr(systems, "MAX_FACTORED", 0)
     if method == "screening":
-        monkeypatch.setattr(screening, "_FREE_ENTRIES", 0)
+        monkeypatch.setattr(screening, "_FREE_CYCLES", 0)
         monkeypatch.setattr(systems, "_SMALL_GRAM", 0)
     if method == "float32":
         monkeypatch.setattr(systems, "_MIN_FLOAT32_WIDTH", 0)
@@ -138,7 +138,7 @@ def test_classes_swept_together_reach_the_optimum(name, dtype, index, monkeypatc
 
 
 def stop_at_once(problem, terms, tracker, patience, seed):
-    weights = problem.pull(terms)
+    weights = problem.dual_weights(terms)
     problem.score(terms, weights)
     tracker.certify(weights, *problem.certificate(terms, weights, weights))
     tracker.tol = 1

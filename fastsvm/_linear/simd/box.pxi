@@ -12,11 +12,11 @@ cdef struct Box:
     double wrong_side  # The same, on the side opposite to the target's sign.
 
 
-cdef inline double best_alpha(Box box, double target, double pull, double slope) noexcept nogil:
+cdef inline double best_alpha(Box box, double target, double point, double slope) noexcept nogil:
     cdef double lower = -box.bound if target < 0 else -box.wrong_side
     cdef double upper = box.wrong_side if target < 0 else box.bound
-    pull -= min(max(pull, -box.epsilon), box.epsilon)
-    return min(max(pull * slope, lower), upper)
+    point -= min(max(point, -box.epsilon), box.epsilon)
+    return min(max(point * slope, lower), upper)
 
 
 cdef inline double row_loss(Box box, double target, double residual) noexcept nogil:
@@ -30,7 +30,7 @@ cdef inline double row_bound(Box box, double residual, double alpha) noexcept no
     return alpha * (residual - 0.5 * box.curvature * alpha) - box.epsilon * fabs(alpha)
 
 
-cdef inline double row_clearance(
+cdef inline double row_kink_distance(
     Box box, double target, double residual, double alpha
 ) noexcept nogil:
     cdef double size = target * residual if box.wrong_side == 0 else fabs(residual)
@@ -52,10 +52,10 @@ cdef inline double update_alpha(
     """Take one step of dual coordinate descent. Return the change in cost * alpha."""
     cdef double old = alpha[0], bound = row_bound(box, residual, old), mu = max(cost * norm, TINY)
     cdef double stiffness = (box.curvature + mu) / relaxation
-    cdef double pull = residual + (stiffness - box.curvature) * old
-    cdef double new = best_alpha(box, target, pull, 1 / stiffness), move = mu * (new - old)
+    cdef double point = residual + (stiffness - box.curvature) * old
+    cdef double new = best_alpha(box, target, point, 1 / stiffness), move = mu * (new - old)
     alpha[0] = new
-    sweep.slack += cost * (row_loss(box, target, residual) - bound)
+    sweep.loss_gap += cost * (row_loss(box, target, residual) - bound)
     sweep.gain += cost * (row_bound(box, residual, new) - bound - move * (new - old) / 2)
     sweep.squared_moves += move * move
     sweep.n_moved += new != old
@@ -82,7 +82,7 @@ cdef class BoxLoss:
         bound, wrong_side = self.box.bound, self.box.wrong_side
         return np.where(target < 0, alpha.clip(-bound, wrong_side), alpha.clip(-wrong_side, bound))
 
-    def respond(
+    def best_alphas(
         self, Terms terms, double mu, const double[:, ::1] move, double step, double[:, ::1] out
     ):
         cdef Box box = self.box
@@ -109,9 +109,9 @@ cdef class BoxLoss:
 
     def measure(self, Terms terms):
         cdef Box box = self.box
-        cdef double loss = 0, slack = 0
+        cdef double loss = 0, loss_gap = 0
         cdef double losses[BLOCK]
-        cdef double slacks[BLOCK]
+        cdef double gaps[BLOCK]
         cdef Py_ssize_t first = 0, size, i, j
         cdef const double* target = &terms.t[0, 0] if terms.n else NULL
         while first < terms.n:
@@ -119,20 +119,20 @@ cdef class BoxLoss:
             for j in range(size):
                 i = first + j
                 losses[j] = row_loss(box, target[i], terms.r[i])
-                slacks[j] = losses[j] - row_bound(box, terms.r[i], terms.a[i])
+                gaps[j] = losses[j] - row_bound(box, terms.r[i], terms.a[i])
             loss += dense_dot(&terms.c[first], &losses[0], size)
-            slack += dense_dot(&terms.c[first], &slacks[0], size)
+            loss_gap += dense_dot(&terms.c[first], &gaps[0], size)
             first += size
-        return loss, max(slack, 0.0)
+        return loss, max(loss_gap, 0.0)
 
-    def clearance(self, Terms terms):
+    def kink_distance(self, Terms terms):
         result = np.empty(terms.n)
         cdef double[::1] out = result
         cdef Box box = self.box
         cdef const double* target = &terms.t[0, 0] if terms.n else NULL
         cdef Py_ssize_t i
         for i in range(terms.n):
-            out[i] = row_clearance(box, target[i], terms.r[i], terms.a[i])
+            out[i] = row_kink_distance(box, target[i], terms.r[i], terms.a[i])
         return result
 
     def zone(self, target, const double[:, ::1] alpha):
@@ -149,7 +149,7 @@ cdef class BoxLoss:
 
     def sweep(
         self,
-        Rows rows,
+        DesignMatrix rows,
         Terms terms,
         Py_ssize_t[::1] order,
         double[:, ::1] weights,
@@ -167,7 +167,7 @@ cdef class BoxLoss:
                 i = order[visit]
                 row, target = terms.row[i], terms.t[i, 0]
                 residual = target - rows.dot(row, &weights[0, 0])
-                if row_clearance(box, target, residual, terms.a[i]) > band:
+                if row_kink_distance(box, target, residual, terms.a[i]) > band:
                     continue
                 order[sweep.n_kept] = i
                 sweep.n_kept += 1

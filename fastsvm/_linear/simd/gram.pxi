@@ -11,7 +11,7 @@ cdef enum:
 
 
 def add_to_gram(
-    Rows rows,
+    DesignMatrix rows,
     const Py_ssize_t[::1] index,
     const double[::1] cost,
     double sign,
@@ -46,7 +46,9 @@ def add_to_gram(
             first += n_tile
 
 
-cdef void scatter_products(Rows rows, Py_ssize_t i, double cost, value_t* gram) noexcept nogil:
+cdef void scatter_products(
+    DesignMatrix rows, Py_ssize_t i, double cost, value_t* gram
+) noexcept nogil:
     cdef Py_ssize_t start = rows.start(i), end = rows.start(i + 1), last = rows.width - 1, a, b
     cdef double scale
     cdef value_t* line
@@ -59,7 +61,7 @@ cdef void scatter_products(Rows rows, Py_ssize_t i, double cost, value_t* gram) 
     gram[last * rows.width + last] += cost * rows.bias * rows.bias
 
 
-def gram_diagonal(Rows rows, const Py_ssize_t[::1] index, const double[::1] cost):
+def gram_diagonal(DesignMatrix rows, const Py_ssize_t[::1] index, const double[::1] cost):
     """The diagonal of G."""
     result = np.zeros(rows.width)
     cdef double[::1] out = result
@@ -75,7 +77,7 @@ def gram_diagonal(Rows rows, const Py_ssize_t[::1] index, const double[::1] cost
 
 
 def gram_product(
-    Rows rows,
+    DesignMatrix rows,
     const Py_ssize_t[::1] index,
     const double[::1] cost,
     const unsigned char[:, ::1] free,

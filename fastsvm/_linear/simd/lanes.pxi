@@ -50,37 +50,36 @@ cdef inline void lanes_add(
 
 
 cdef inline void lanes_row(
-    const value_t* x, Rows rows, Py_ssize_t i, float* w, float* lanes, bint add
+    const value_t* x, DesignMatrix rows, Py_ssize_t i, float* w, float* lanes, bint add
 ) noexcept nogil:
     """Either w += x_i lanes', or lanes += w'x_i. The constant column is left out."""
     cdef Py_ssize_t at = rows.starts[i], n = rows.starts[i + 1] - at
-    if rows.short_columns:
-        if add:
-            lanes_add(x + at, rows.short_columns + at, n, lanes, w)
-        else:
-            lanes_dot(x + at, rows.short_columns + at, n, w, lanes)
+    if rows.short_columns and add:
+        lanes_add(x + at, rows.short_columns + at, n, lanes, w)
+    elif rows.short_columns:
+        lanes_dot(x + at, rows.short_columns + at, n, w, lanes)
     elif add:
         lanes_add(x + at, rows.long_columns + at, n, lanes, w)
     else:
         lanes_dot(x + at, rows.long_columns + at, n, w, lanes)
 
 
-cdef void lanes_visit(Rows rows, Py_ssize_t i, float* w, float* lanes, bint add) noexcept nogil:
-    cdef float* constant = w + (rows.width - 1) * LANES
+cdef void visit_row(DesignMatrix X, Py_ssize_t i, float* w, float* lanes, bint add) noexcept nogil:
+    cdef float* constant = w + (X.width - 1) * LANES
     cdef Py_ssize_t m
     for m in range(LANES):
         if add:
-            constant[m] += <float>rows.bias * lanes[m]
+            constant[m] += <float>X.bias * lanes[m]
         else:
-            lanes[m] = <float>rows.bias * constant[m]
-    if rows.singles:
-        lanes_row(rows.singles, rows, i, w, lanes, add)
+            lanes[m] = <float>X.bias * constant[m]
+    if X.singles:
+        lanes_row(X.singles, X, i, w, lanes, add)
     else:
-        lanes_row(rows.doubles, rows, i, w, lanes, add)
+        lanes_row(X.doubles, X, i, w, lanes, add)
 
 
 def sweep_lanes(
-    Rows rows,
+    DesignMatrix rows,
     BoxLoss loss,
     const Py_ssize_t[::1] order,
     const double[:, ::1] target,
@@ -105,15 +104,15 @@ def sweep_lanes(
         for visit in range(order.shape[0]):
             rows.poll(visit)
             i, moved = order[visit], False
-            lanes_visit(rows, i, &weights[0, 0], lanes, False)
+            visit_row(rows, i, &weights[0, 0], lanes, False)
             for m in range(k):
                 residual, lanes[m] = target[i, m] - lanes[m], 0
-                if cost[i, m] > 0 and row_clearance(box, target[i, m], residual, alpha[i, m]) <= 0:
+                if cost[i, m] and row_kink_distance(box, target[i, m], residual, alpha[i, m]) <= 0:
                     lanes[m] = <float>update_alpha(
                         box, target[i, m], residual, cost[i, m], norms[i], relaxation,
                         &alpha[i, m], &sweeps[m],
                     )
                     moved = True
             if moved:
-                lanes_visit(rows, i, &weights[0, 0], lanes, True)
+                visit_row(rows, i, &weights[0, 0], lanes, True)
     return [sweeps[m] for m in range(k)]

@@ -11,10 +11,10 @@ cdef inline double lasso_violation(double weight, double slope) noexcept nogil:
 
 
 cdef inline double lasso_minimum(double weight, double slope, double curvature) noexcept nogil:
-    cdef double pull = curvature * weight - slope
+    cdef double point = curvature * weight - slope
     if curvature <= 0:
         return 0
-    return (pull - min(max(pull, -1.0), 1.0)) / curvature
+    return (point - min(max(point, -1.0), 1.0)) / curvature
 
 
 def descend_on_gram(
@@ -43,7 +43,7 @@ def descend_on_gram(
 
 
 def descend_on_columns(
-    Rows columns,
+    DesignMatrix columns,
     const Py_ssize_t[::1] features,
     const double[::1] row_curvature,
     double[::1] weights,

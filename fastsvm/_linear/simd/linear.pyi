@@ -7,7 +7,7 @@ from fastsvm._runtime.threads import Monitor
 
 N_LANES: int
 
-class Rows:
+class DesignMatrix:
     matrix: Matrix
     n_rows: int
     width: int
@@ -28,18 +28,11 @@ class Terms:
     residual: Floats
     centre: Floats
     alpha: Floats
-    def __init__(
-        self,
-        index: Indices,
-        cost: Floats,
-        target: Floats,
-        residual: Floats,
-        centre: Floats,
-        alpha: Floats,
-    ) -> None: ...
+    def __init__(self, index: Indices, *parts: Floats) -> None:
+        """The other attributes, in the order above."""
     def take(self, positions: Indices) -> Terms: ...
     def advance(self, move: Floats, step: float) -> None: ...
-    def accept(self, rows: Rows, alpha: Floats, pull: Floats) -> None: ...
+    def accept(self, rows: DesignMatrix, alpha: Floats, dual_weights: Floats) -> None: ...
 
 class Cholesky:
     def __init__(self, matrix: Floats, shift: float, inflation: float = 0) -> None: ...
@@ -50,7 +43,7 @@ def BoxLoss(*, one_sided: bool, squared: bool, epsilon: float = 0) -> Loss: ...
 def SimplexLoss() -> Loss: ...
 def shuffle(order: Indices, seed: int) -> None: ...
 def sweep_lanes(
-    rows: Rows,
+    rows: DesignMatrix,
     loss: Loss,
     order: Indices,
     target: Floats,
@@ -59,16 +52,18 @@ def sweep_lanes(
     weights: NDArray[np.float32],
     relaxation: float,
 ) -> list[Sweep]: ...
-def add_to_gram(rows: Rows, index: Indices, cost: Floats, sign: float, gram: Floats) -> None: ...
-def gram_diagonal(rows: Rows, index: Indices, cost: Floats) -> Floats: ...
+def add_to_gram(
+    rows: DesignMatrix, index: Indices, cost: Floats, sign: float, gram: Floats
+) -> None: ...
+def gram_diagonal(rows: DesignMatrix, index: Indices, cost: Floats) -> Floats: ...
 def gram_product(
-    rows: Rows, index: Indices, cost: Floats, free: NDArray[np.uint8], vector: Floats
+    rows: DesignMatrix, index: Indices, cost: Floats, free: NDArray[np.uint8], vector: Floats
 ) -> Floats: ...
 def descend_on_gram(
     hessian: Floats, weights: Floats, gradient: Floats, tolerance: float, max_sweeps: int
 ) -> bool: ...
 def descend_on_columns(
-    columns: Rows,
+    columns: DesignMatrix,
     features: Indices,
     row_curvature: Floats,
     weights: Floats,

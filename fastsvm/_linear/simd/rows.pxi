@@ -82,7 +82,7 @@ cdef const void* address(array) except? NULL:
 
 
 @cython.final
-cdef class Rows:
+cdef class DesignMatrix:
     """A checked matrix, not copied, and a last column that holds `bias` in every row.
 
     Weights have one row of `width` entries for each output.
@@ -108,7 +108,7 @@ cdef class Rows:
         self.sparse = not isinstance(matrix, np.ndarray)
         values = matrix.data if self.sparse else matrix
         if not values.flags.c_contiguous or values.dtype not in (np.float32, np.float64):
-            raise ValueError("Rows needs C-ordered float32 or float64 values.")
+            raise ValueError("DesignMatrix needs C-ordered float32 or float64 values.")
         self.mean_entries = 1 + <double>values.size / max(self.n_rows, 1)
         if values.dtype == np.float32:
             self.singles = <const float*>address(values)

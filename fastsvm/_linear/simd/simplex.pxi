@@ -31,32 +31,32 @@ cdef inline double water_level(
 
 
 cdef void project(
-    const double* target, double* pull, double mu, double* alpha, Py_ssize_t k
+    const double* target, double* point, double mu, double* alpha, Py_ssize_t k
 ) noexcept nogil:
-    """Set alpha to the feasible point nearest to pull / mu, overwriting `pull`.
+    """Set alpha to the feasible point nearest to point / mu, overwriting `point`.
 
     The own class's bound of 1 is brought in only if reached, so a tiny alpha keeps its digits.
     """
     cdef Py_ssize_t m, own = 0
     for m in range(k):
         own = m if target[m] else own
-    cdef double origin = pull[own], level, own_alpha
+    cdef double origin = point[own], level, own_alpha
     for m in range(k):
-        pull[m] -= origin
-    pull[own] = INFINITY
-    level = water_level(pull, k, 0, 1)
+        point[m] -= origin
+    point[own] = INFINITY
+    level = water_level(point, k, 0, 1)
     own_alpha = min(-level / mu, 1.0)
     if own_alpha == 1:
-        origin = smallest(pull, k)
+        origin = smallest(point, k)
         for m in range(k):
-            pull[m] -= origin
-        level = water_level(pull, k, mu, 0)
+            point[m] -= origin
+        level = water_level(point, k, mu, 0)
     for m in range(k):
-        alpha[m] = min(pull[m] - level, 0.0) / mu
+        alpha[m] = min(point[m] - level, 0.0) / mu
     alpha[own] = own_alpha
 
 
-cdef inline double face_clearance(
+cdef inline double face_kink_distance(
     const double* target, const double* residual, const double* alpha, Py_ssize_t k
 ) noexcept nogil:
     cdef double inside = 0, outside = INFINITY
@@ -70,14 +70,14 @@ cdef inline double face_clearance(
     return outside - inside if count == 1 else 0
 
 
-cdef inline double face_slack(
+cdef inline double face_gap(
     const double* target, const double* residual, const double* alpha, Py_ssize_t k
 ) noexcept nogil:
-    cdef double least = smallest(residual, k), slack = 0
+    cdef double least = smallest(residual, k), loss_gap = 0
     cdef Py_ssize_t m
     for m in range(k):
-        slack += (target[m] - alpha[m]) * (residual[m] - least)
-    return slack
+        loss_gap += (target[m] - alpha[m]) * (residual[m] - least)
+    return loss_gap
 
 
 @cython.final
@@ -88,45 +88,45 @@ cdef class SimplexLoss:
 
     def feasible(self, const double[:, ::1] target, alpha):
         result = np.empty_like(alpha)
-        cdef double[:, ::1] out = result, pull = alpha.copy()
+        cdef double[:, ::1] out = result, point = alpha.copy()
         cdef Py_ssize_t i
         for i in range(out.shape[0]):
-            project(&target[i, 0], &pull[i, 0], 1, &out[i, 0], out.shape[1])
+            project(&target[i, 0], &point[i, 0], 1, &out[i, 0], out.shape[1])
         return result
 
-    def respond(
+    def best_alphas(
         self, Terms terms, double mu, const double[:, ::1] move, double step, double[:, ::1] out
     ):
         cdef Py_ssize_t k = terms.k, i, m
-        cdef double[::1] pull = np.empty(k)
+        cdef double[::1] point = np.empty(k)
         cdef double total = 0
         with nogil:
             for i in range(terms.n):
                 for m in range(k):
-                    pull[m] = terms.r[i * k + m] - step * move[i, m]
-                    pull[m] += mu * terms.a0[i * k + m]
-                project(&terms.t[i, 0], &pull[0], mu, &out[i, 0], k)
+                    point[m] = terms.r[i * k + m] - step * move[i, m]
+                    point[m] += mu * terms.a0[i * k + m]
+                project(&terms.t[i, 0], &point[0], mu, &out[i, 0], k)
                 for m in range(k):
-                    pull[m] = terms.a[i * k + m] - out[i, m]
-                total += terms.c[i] * dense_dot(&pull[0], &move[i, 0], k)
+                    point[m] = terms.a[i * k + m] - out[i, m]
+                total += terms.c[i] * dense_dot(&point[0], &move[i, 0], k)
         return total
 
     def measure(self, Terms terms):
         cdef Py_ssize_t k = terms.k, i
-        cdef double loss = 0, slack = 0
+        cdef double loss = 0, loss_gap = 0
         cdef const double* residual
         for i in range(terms.n):
             residual = terms.r + i * k
             loss += terms.c[i] * (dense_dot(&terms.t[i, 0], residual, k) - smallest(residual, k))
-            slack += terms.c[i] * face_slack(&terms.t[i, 0], residual, terms.a + i * k, k)
-        return loss, max(slack, 0.0)
+            loss_gap += terms.c[i] * face_gap(&terms.t[i, 0], residual, terms.a + i * k, k)
+        return loss, max(loss_gap, 0.0)
 
-    def clearance(self, Terms terms):
+    def kink_distance(self, Terms terms):
         result = np.empty(terms.n)
         cdef double[::1] out = result
         cdef Py_ssize_t k = terms.k, i
         for i in range(terms.n):
-            out[i] = face_clearance(&terms.t[i, 0], terms.r + i * k, terms.a + i * k, k)
+            out[i] = face_kink_distance(&terms.t[i, 0], terms.r + i * k, terms.a + i * k, k)
         return result
 
     def zone(self, target, alpha):
@@ -134,7 +134,7 @@ cdef class SimplexLoss:
 
     def sweep(
         self,
-        Rows rows,
+        DesignMatrix rows,
         Terms terms,
         Py_ssize_t[::1] order,
         double[:, ::1] weights,
@@ -144,7 +144,7 @@ cdef class SimplexLoss:
         cdef const double[::1] norms = rows.squared_norms()
         cdef Sweep sweep = Sweep(0, 0, 0, 0, 0)
         cdef Py_ssize_t k = terms.k, visit, i, m, row
-        cdef double[::1] pull = np.empty(k), new = np.empty(k), seen = np.empty(k)
+        cdef double[::1] point = np.empty(k), new = np.empty(k), seen = np.empty(k)
         cdef double mu, change, squares, limit
         cdef const double* target
         cdef double* residual
@@ -162,15 +162,15 @@ cdef class SimplexLoss:
                     if alpha[m] < target[m] or residual[m] <= limit:
                         residual[m] = target[m] - rows.dot(row, &weights[m, 0])
                         seen[m] = residual[m]
-                if face_clearance(target, &seen[0], alpha, k) > band:
+                if face_kink_distance(target, &seen[0], alpha, k) > band:
                     continue
                 order[sweep.n_kept] = i
                 sweep.n_kept += 1
-                sweep.slack += terms.c[i] * face_slack(target, &seen[0], alpha, k)
+                sweep.loss_gap += terms.c[i] * face_gap(target, &seen[0], alpha, k)
                 mu = max(terms.c[i] * norms[row], TINY)
                 for m in range(k):
-                    pull[m] = seen[m] + mu / relaxation * alpha[m]
-                project(target, &pull[0], mu / relaxation, &new[0], k)
+                    point[m] = seen[m] + mu / relaxation * alpha[m]
+                project(target, &point[0], mu / relaxation, &new[0], k)
                 squares = 0
                 for m in range(k):
                     change = new[m] - alpha[m]

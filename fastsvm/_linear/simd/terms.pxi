@@ -43,8 +43,8 @@ cdef class Terms:
         if self.n:
             dense_add(&move[0, 0], -step, self.r, self.n * self.k)
 
-    def accept(self, Rows rows, const double[:, ::1] alpha, double[:, ::1] pull):
-        """Replace alpha, and keep pull = (cost * alpha).T @ X up to date."""
+    def accept(self, DesignMatrix rows, const double[:, ::1] alpha, double[:, ::1] dual_weights):
+        """Replace alpha, and keep dual_weights = (cost * alpha).T @ X up to date."""
         cdef Py_ssize_t i, m
         cdef double change
         with nogil:
@@ -53,7 +53,7 @@ cdef class Terms:
                 for m in range(self.k):
                     change = alpha[i, m] - self.a[i * self.k + m]
                     if change != 0:
-                        rows.add(self.row[i], self.c[i] * change, &pull[m, 0])
+                        rows.add(self.row[i], self.c[i] * change, &dual_weights[m, 0])
                         self.a[i * self.k + m] = alpha[i, m]
 
 
@@ -72,7 +72,7 @@ def shuffle(Py_ssize_t[::1] order, uint64_t seed):
 cdef struct Sweep:
     Py_ssize_t n_kept  # Rows left at the front of the order.
     Py_ssize_t n_moved
-    double slack  # The rows' shares of the duality gap, each as it stood on its visit.
+    double loss_gap  # The rows' shares of the duality gap, each as it stood on its visit.
     double gain  # The rise in the dual objective.
     double squared_moves  # Summed over the changes that rows made to their own scores.
 
