@@ -32,14 +32,23 @@ except ImportError:
 
 @contextlib.contextmanager
 def interrupted_soon():
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    timer = threading.Timer(0.15, _thread.interrupt_main)
+    """Only the third interrupt raises, and each is sent a while after the last was heard. Work
+    that hears none until its end is therefore over before the third, and fails the test."""
+    timers = []
+
+    def send(*_):
+        if len(timers) == 3:
+            raise KeyboardInterrupt
+        timers.append(threading.Timer(0.1, _thread.interrupt_main))
+        timers[-1].start()
+
+    previous = signal.signal(signal.SIGINT, send)
     try:
         with pytest.raises(KeyboardInterrupt):
-            timer.start()
+            send()
             yield
     finally:
-        timer.cancel()
+        timers[-1].cancel()
         signal.signal(signal.SIGINT, previous)
 
 
