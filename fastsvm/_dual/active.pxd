@@ -18,6 +18,7 @@ cdef class ActiveSet:
     cdef RowCache cache
     cdef Monitor monitor
     cdef int n_threads
+    cdef bint is_costly  # Whether a row is worth much trouble to avoid computing it twice.
     cdef const Py_ssize_t[::1] sample_of
     # The n active variables, then the batches shrunk, newest first; and the sample of each.
     cdef Py_ssize_t n
@@ -29,7 +30,6 @@ cdef class ActiveSet:
     cdef double n_cached_entries
 
     cdef void restart(self) noexcept nogil
-    cdef bint is_costly(self) noexcept nogil
     cdef bint is_settled(self, Py_ssize_t t) noexcept nogil
     cdef int shrink(self) except -1 nogil
     cdef int restore(self) except -1 nogil

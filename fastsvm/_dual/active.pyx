@@ -12,6 +12,8 @@ import numpy as np
 
 # Cached rows stream from memory best in long pieces.
 cdef Py_ssize_t CACHED_PIECE = 2048
+# Shrinking waits until one variable in this many can go, as it has to rewrite the cache.
+cdef Py_ssize_t WORTH_SHRINKING = 5
 
 
 cdef struct Snapshot:
@@ -24,7 +26,7 @@ cdef class ActiveSet:
     """The columns of cached rows follow `order[:n]`."""
 
     def __init__(self, RowCache cache, Py_ssize_t largest, int n_threads, Monitor monitor):
-        """Before use, set `variables`, `sample_of` and `evaluator`, and call `restart`."""
+        """Before use, set `variables`, `sample_of`, `evaluator` and `is_costly`, and `restart`."""
         self.cache, self.n_threads, self.monitor = cache, n_threads, monitor
         self.order = np.empty(largest, dtype=np.intp)
         self.samples = np.empty(largest, dtype=np.intp)
@@ -39,10 +41,6 @@ cdef class ActiveSet:
             self.order[t], self.samples[t] = t, self.sample_of[t]
         self.cache.clear(self.n, self.evaluator.itemsize)
 
-    cdef bint is_costly(self) noexcept nogil:
-        """Whether a row is worth much trouble to avoid computing it twice."""
-        return self.evaluator.costs.entry > 8
-
     cdef bint is_settled(self, Py_ssize_t t) noexcept nogil:
         """Whether t is in no violating pair."""
         cdef double product = self.variables.product[t]
@@ -53,7 +51,7 @@ cdef class ActiveSet:
         return settled
 
     cdef int shrink(self) except -1 nogil:
-        """Set the settled variables aside, if they are a fifth or more."""
+        """Set the settled variables aside, if there are enough of them."""
         cdef Py_ssize_t n_kept = 0, n_settled = 0, k
         cdef bint settled
         require(reserve(&self.scratch, 3 * self.n * sizeof(Py_ssize_t)))
@@ -64,9 +62,9 @@ cdef class ActiveSet:
             kept[n_kept], aside[n_settled] = k, self.order[k]
             n_kept += not settled
             n_settled += settled
-        if 5 * n_settled < self.n or n_kept == 0:
+        if WORTH_SHRINKING * n_settled < self.n or n_kept == 0:
             return 0
-        require(reserve(&self.snapshots, 4 * self.variables.n * sizeof(Snapshot)))
+        require(reserve(&self.snapshots, WORTH_SHRINKING * self.variables.n * sizeof(Snapshot)))
         cdef Snapshot* snapshot = <Snapshot*>self.snapshots.data
         for k in range(1, self.n_levels + 1):
             snapshot += self.level_size[k]
@@ -79,7 +77,7 @@ cdef class ActiveSet:
         self.level_size[self.n_levels] = self.n
         self.n_levels += 1
         self.level_size[self.n_levels] = self.n = n_kept
-        if self.is_costly():
+        if self.is_costly:
             self.cache.keep_columns(kept, n_kept)
         else:
             self.cache.clear(n_kept, self.evaluator.itemsize)
@@ -87,8 +85,6 @@ cdef class ActiveSet:
 
     cdef int restore(self) except -1 nogil:
         """Bring each shrunk batch up to date from what has moved since, and make all active."""
-        if self.n_levels == 0:
-            return 0
         cdef Py_ssize_t n = self.variables.n, level, first, size, n_moved, k, t
         require(reserve(&self.scratch, n * (2 * sizeof(double) + sizeof(Py_ssize_t))))
         cdef double* change = <double*>self.scratch.data
@@ -120,9 +116,8 @@ cdef class ActiveSet:
         self.cache.clear(self.n, self.evaluator.itemsize)
         for k in range(self.n):
             rows[k] = self.cache.claim(self.order[k])
-        return self.evaluator.compute_block(
-            &self.samples[0], self.n, &self.samples[0], self.n, rows, True
-        )
+        cdef const Py_ssize_t* samples = &self.samples[0]
+        return self.evaluator.compute_block(samples, self.n, samples, self.n, rows, True)
 
     cdef int add_steps(
         self, const Py_ssize_t* moved, const double* steps, Py_ssize_t n, bint cache_rows
@@ -149,7 +144,7 @@ cdef class ActiveSet:
             t = missed[k]
             missed[k], rows[k] = self.sample_of[t], NULL
             # A variable that has reached a bound seldom moves again, so it evicts nothing.
-            if cache_rows and (self.variables.is_free(t) or self.is_costly() and has_room):
+            if cache_rows and (self.variables.is_free(t) or self.is_costly and has_room):
                 rows[k] = self.cache.claim(t)
                 has_room = self.cache.n_used < self.cache.capacity
         self.evaluator.add_product(

@@ -61,7 +61,7 @@ cdef class Auditor:
 
     def correct(self, Variables variables not None, double tol, bint backwards):
         """Replace the doubtful products by exact ones. `rate` can only rise."""
-        cdef Py_ssize_t n = variables.n, n_support = 0, n_suspects, n_seen = 0, k, t
+        cdef Py_ssize_t n = variables.n, n_support = 0, n_suspects = 0, n_seen = 0, k, t
         require(reserve(&self.scratch, n * (5 * sizeof(double) + 1)))
         cdef double* weights = <double*>self.scratch.data
         cdef double* products = weights + n
@@ -75,12 +75,11 @@ cdef class Auditor:
                 t = n - 1 - k if backwards else k
                 support[n_support], weights[n_support] = self.samples[t], variables.beta(t)
                 n_support += variables.beta(t) != 0
-            n_suspects = 0
             for t in range(n):
                 n_seen += variables.beta(t) != 0
                 suspects[n_suspects] = t
                 n_suspects += (
-                    self.exact.costs.cheap_products  # It gives all the products for the price of a few.
+                    self.exact.costs.cheap_products  # All for the price of a few.
                     or t % (n // N_PROBES + 1) == 0
                     or variables.beta(t) != 0 and n_seen % (n_support // N_PROBES + 1) == 0
                 )
@@ -107,11 +106,9 @@ cdef inline bint could_violate(
     Variables variables, Py_ssize_t t, double error, double tol
 ) noexcept nogil:
     cdef double product = variables.product[t], middle
+    cdef bint could = False
     for group in range(variables.n_groups):
         middle = (variables.low[group] + variables.high[group]) / 2
-        if (
-            product + variables.up[group, t] - error < middle - tol / 2
-            or product + variables.down[group, t] + error > middle + tol / 2
-        ):
-            return True
-    return False
+        could |= product + variables.up[group, t] - error < middle - tol / 2
+        could |= product + variables.down[group, t] + error > middle + tol / 2
+    return could

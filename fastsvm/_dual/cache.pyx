@@ -92,8 +92,6 @@ cdef class RowCache:
     cdef void keep_columns(self, const Py_ssize_t* positions, Py_ssize_t n) noexcept nogil:
         """Shorten every row to these increasing positions, which makes room for more rows."""
         cdef Py_ssize_t old_bytes = self.row_bytes, slot
-        cdef void* old
         self.set_row_length(n)
         for slot in range(self.n_used):
-            old = &self.pool[slot * old_bytes]
-            gather(old, positions, n, self.itemsize, self.address(slot))
+            gather(&self.pool[slot * old_bytes], positions, n, self.itemsize, self.address(slot))

@@ -10,9 +10,9 @@ cdef class Momentum:
     cdef Py_ssize_t n_epochs, steps_left
     # How far the objective has fallen since the last epoch ended, and in recent epochs.
     cdef double epoch_gain, credit
-    # What to multiply an SMO step by. Where leaps help, so does going a little too far.
-    cdef double stride
-    # The proposed leap: members[places[k]] takes a step of moves[k], for k < n.
+    # What to multiply an SMO step by. Where momentum helps, so does going a little too far.
+    cdef double relaxation
+    # The proposed extrapolation: members[places[k]] takes a step of moves[k], for k < n.
     cdef Py_ssize_t n
     cdef Py_ssize_t[::1] places
     cdef double[::1] moves, lowest, highest
@@ -22,7 +22,7 @@ cdef class Momentum:
         self, Variables variables, const Py_ssize_t* members, Py_ssize_t q
     ) noexcept nogil
     cdef bint balance(self, Py_ssize_t first) noexcept nogil
-    cdef bint accept(self, double loss, double stiffness) noexcept nogil
+    cdef bint accept(self, double loss, double curvature) noexcept nogil
 
     cdef inline void count_step(self, double gain) noexcept nogil:
         self.epoch_gain += gain

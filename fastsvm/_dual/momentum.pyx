@@ -1,8 +1,8 @@
 """Nesterov's momentum for SMO, which otherwise zigzags for a very long time when C is large.
 
-Steps are counted in epochs. After each, the free variables leap on in the direction that the epoch
-took them, and the next steps repair what that upsets. The leap shortens when the objective rises
-(O'Donoghue and Candes, 2015).
+Steps are counted in epochs. After each, the free variables are extrapolated in the direction that
+the epoch took them, and the next steps repair what that upsets. Momentum restarts when the
+objective rises (O'Donoghue and Candes, 2015).
 """
 
 cimport cython
@@ -14,13 +14,15 @@ import numpy as np
 
 cdef double STEPS_PER_FREE = 0.75
 cdef Py_ssize_t FEWEST_STEPS = 24
-# After k good epochs, the leap is k / (k + WARM_UP) of the last one's move, up to LONGEST.
+# An epoch is this many times as long at the start, and after a refused extrapolation.
+cdef Py_ssize_t BACK_OFF = 4
+# After k good epochs, extrapolate by k / (k + WARM_UP) of the last one's move, up to LONGEST.
 cdef double WARM_UP = 4, LONGEST = 0.93
 # Along a direction whose curvature is this share of K's diagonal, SMO needs no help.
 cdef double STIFF = 0.3
-# The rest of the credit is a gain that no leap can undo, which is why the method converges.
+# The rest of the credit is a gain that momentum cannot undo, which is why the method converges.
 cdef double MEMORY = 0.99
-cdef double OVERSHOOT = 1.25
+cdef double OVER_RELAXATION = 1.25
 
 
 @cython.final
@@ -31,15 +33,15 @@ cdef class Momentum:
         self.moves, self.lowest, self.highest = np.empty((3, capacity + 1))
 
     cdef void restart(self, Variables variables) noexcept nogil:
-        """The first steps mostly take variables to their bounds, which no leap helps."""
-        self.n_epochs, self.steps_left = 0, 4 * FEWEST_STEPS + variables.n // 3
+        """The first steps mostly take variables to their bounds, where momentum is no help."""
+        self.n_epochs, self.steps_left = 0, BACK_OFF * FEWEST_STEPS + variables.n // 3
         self.epoch_gain = self.credit = 0
-        self.stride = 1
+        self.relaxation = 1
 
     cdef void propose(
         self, Variables variables, const Py_ssize_t* members, Py_ssize_t q
     ) noexcept nogil:
-        """End an epoch, and find a feasible leap for the members. It may be empty."""
+        """End an epoch, and find a feasible extrapolation for the members. It may be empty."""
         cdef Py_ssize_t n_free = 0, first, k, t
         cdef double beta, low, high
         if self.n_epochs == 0:
@@ -91,13 +93,13 @@ cdef class Momentum:
             shift = -total / n_inside
         return False
 
-    cdef bint accept(self, double loss, double stiffness) noexcept nogil:
-        """A leap may raise the objective (`loss`), but only by a part of its recent fall."""
-        if not (loss < self.credit / 2 and stiffness < STIFF):
-            self.steps_left *= 4
-            self.n_epochs, self.stride = 1, 1
+    cdef bint accept(self, double loss, double curvature) noexcept nogil:
+        """Extrapolation may raise the objective (`loss`), but only by a part of its recent fall."""
+        if not (loss < self.credit / 2 and curvature < STIFF):
+            self.steps_left *= BACK_OFF
+            self.n_epochs, self.relaxation = 1, 1
             return False
         self.epoch_gain -= loss
         self.credit -= loss
-        self.stride = OVERSHOOT
+        self.relaxation = OVER_RELAXATION
         return True

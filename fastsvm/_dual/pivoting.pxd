@@ -4,6 +4,10 @@ from fastsvm._dual.active cimport ActiveSet
 from fastsvm._runtime.buffer cimport Buffer
 from fastsvm._dual.variables cimport Variables
 
+cdef enum:
+    MOST_MEMBERS = 1024
+    MOST_ENTERING = 64
+
 cdef struct Member:
     Py_ssize_t variable
     int part
@@ -15,11 +19,11 @@ cdef class Pivoter:
     cdef ActiveSet active
     cdef Variables variables
     cdef int capacity, size, stride
-    cdef double lift, ridge, multiplier
+    cdef double constant, ridge, multiplier
     cdef readonly double work
     cdef readonly Py_ssize_t n_pivots
-    cdef Buffer member_storage, pointers
-    cdef Member* members
+    cdef Buffer pointers
+    cdef Member members[MOST_MEMBERS]
     cdef double[::1] factor, ones, slopes, direction, steps
     cdef Py_ssize_t[::1] samples, moved
     cdef Py_ssize_t n_moved

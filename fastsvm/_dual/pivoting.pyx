@@ -5,8 +5,8 @@ free variables against each other. Newton's step does that at once, so the work 
 number of variables that must change sides, which is small between neighbouring values of C.
 
 The members are the variables that may move. `factor` is L, by columns, with
-L L' = K[members, members] + lift * 11' + ridge * I. Steps sum to zero, so the lift leaves them
-as they are. The ridge turns the step along a flat direction into a long one, which a bound ends.
+L L' = K[members, members] + constant * 11' + ridge * I. Steps sum to zero, so the constant changes
+none. The ridge turns the step along a flat direction into a long one, which a bound ends.
 """
 
 cimport cython
@@ -21,31 +21,25 @@ from fastsvm._dual.variables cimport NEGATIVE, POSITIVE
 
 import numpy as np
 
-cdef int MOST_MEMBERS = 1024
 cdef double RIDGE = 1e-12
-cdef enum:
-    MOST_ENTERING = 64
 
 
 @cython.final
 cdef class Pivoter:
-    """Works on an active set with a float64 Evaluator and nothing shrunk. BLAS must be on one thread."""
+    """Needs an active set in float64 with nothing shrunk, and BLAS on one thread."""
 
     def __init__(self, ActiveSet active not None, double scale):
         """`scale` is the largest entry of K."""
         self.active, self.variables = active, active.variables
         self.capacity = <int>min(self.variables.n, MOST_MEMBERS)
         self.stride = self.capacity | 8  # A power of two would crowd one set of the CPU cache.
-        self.lift, self.ridge = scale, RIDGE * scale
-        require(reserve(&self.member_storage, self.capacity * sizeof(Member)))
-        self.members = <Member*>self.member_storage.data
+        self.constant, self.ridge = scale, RIDGE * scale
         self.factor = np.empty(self.stride * self.capacity)
         self.ones, self.slopes, self.direction, self.steps = np.empty((4, self.capacity))
         self.samples, self.moved = np.empty((2, self.capacity), dtype=np.intp)
         self.is_member = np.zeros(self.variables.n, dtype=np.uint8)
 
     def __dealloc__(self):
-        free(self.member_storage.allocation)
         free(self.pointers.allocation)
 
     cdef void forget(self) noexcept nogil:
@@ -57,15 +51,13 @@ cdef class Pivoter:
         """Return whether the gap has reached `tol`. Either way the point is feasible and no worse,
         and its products are current."""
         cdef Py_ssize_t n = self.variables.n
-        cdef int size, quota, k
+        cdef int size, quota
         cdef double gap = self.variables.survey(&self.active.order[0], n)
         self.work, self.n_pivots, self.multiplier = 0, 0, self.variables.middle[0]
         if gap <= tol:
             return True
         size = self.size or self.enlist_free()
         while self.work < max_work and self.size <= max_size and self.extend(size):
-            for k in range(self.size):
-                self.members[k].settled = self.variables.beta(self.members[k].variable)
             self.descend()
             self.active.cache.round += 1
             self.active.add_steps(&self.moved[0], &self.steps[0], self.n_moved, True)
@@ -141,7 +133,7 @@ cdef class Pivoter:
         )
         for j in range(size):
             for i in range(new):
-                L[j * self.stride + old + i] = rows[i][j] + self.lift
+                L[j * self.stride + old + i] = rows[i][j] + self.constant
         for i in range(new):
             corner[i * self.stride + i] += self.ridge
         if old:
@@ -198,7 +190,7 @@ cdef class Pivoter:
             return
         for k in range(self.size):
             member = &self.members[k]
-            self.ones[k] = 1
+            self.ones[k], member.settled = 1, self.variables.beta(member.variable)
             self.slopes[k] = (
                 self.variables.product[member.variable] + self.variables.linear[member.variable]
                 + (1 - 2 * member.part) * self.variables.epsilon - self.multiplier

@@ -14,14 +14,14 @@ cdef class Block:
     cdef Momentum momentum
     cdef const double[::1] diagonal
     cdef SmoLoops* loops[2]
-    cdef Buffer storage, vectors, pointers, leap_scratch
+    cdef Buffer storage, vectors, pointers, effects
     cdef void** rows
     cdef Py_ssize_t* samples
     cdef Py_ssize_t row_bytes, n_stored
-    cdef bint in_cache, columns_fixed
+    cdef bint in_cache, same_columns
 
     cdef int load(self, bint in_cache, bint eager) except -1 nogil
     cdef void copy_cached_rows(self) noexcept nogil
     cdef void* new_row(self, Py_ssize_t k) noexcept nogil
     cdef void* fetch(self, Py_ssize_t k) except NULL nogil
-    cdef Py_ssize_t optimise(self, double gap, double target, Py_ssize_t limit) except -1 nogil
+    cdef Py_ssize_t optimise(self, double gap, double goal, Py_ssize_t limit) except -1 nogil

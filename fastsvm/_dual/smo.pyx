@@ -25,8 +25,9 @@ cdef object smo_loops = simd.load("_dual.simd.smo_loops")
 
 @cython.final
 cdef class Block:
-    def __init__(self, WorkingSet working_set, Momentum momentum, diagonal):
-        self.working_set, self.momentum, self.diagonal = working_set, momentum, diagonal
+    def __init__(self, ActiveSet active, WorkingSet members, Momentum momentum, diagonal):
+        self.active, self.working_set = active, members
+        self.momentum, self.diagonal = momentum, diagonal
         self.loops[0] = <SmoLoops*>loops_table(smo_loops, True)
         self.loops[1] = <SmoLoops*>loops_table(smo_loops, False)
 
@@ -34,16 +35,15 @@ cdef class Block:
         free(self.storage.allocation)
         free(self.vectors.allocation)
         free(self.pointers.allocation)
-        free(self.leap_scratch.allocation)
+        free(self.effects.allocation)
 
     cdef int load(self, bint in_cache, bint eager) except -1 nogil:
         """Start a round. Rows are computed now (`eager`) or when a step first needs them.
 
         With `in_cache`, the working set is the whole active set and its rows are the cache's.
         """
-        cdef Py_ssize_t q = self.working_set.n, n_missing = 0, k
-        cdef bint cached
-        self.in_cache, self.columns_fixed, self.n_stored = in_cache, False, 0
+        cdef Py_ssize_t q = self.working_set.n, m = 0, k
+        self.in_cache, self.same_columns, self.n_stored = in_cache, False, 0
         self.row_bytes = round_up(q, ROW_PADDING) * self.active.evaluator.itemsize
         require(reserve(&self.pointers, 4 * q * sizeof(void*)))
         require(in_cache or reserve(&self.storage, q * self.row_bytes))
@@ -55,21 +55,17 @@ cdef class Block:
             self.samples[k] = self.active.sample_of[self.working_set.members[k]]
             self.rows[k] = self.active.cache.find(self.working_set.members[k]) if in_cache else NULL
         for k in range(q if eager else 0):
-            cached = self.active.cache.slot_of[self.working_set.members[k]] >= 0
-            if not cached:
-                targets[n_missing] = self.rows[k] = self.new_row(k)
-                missing[n_missing] = self.samples[k]
-                n_missing += 1
-        return self.active.evaluator.compute_block(
-            missing, n_missing, self.samples, q, targets, False
-        )
+            if self.active.cache.slot_of[self.working_set.members[k]] < 0:
+                targets[m] = self.rows[k] = self.new_row(k)
+                missing[m] = self.samples[k]
+                m += 1
+        return self.active.evaluator.compute_block(missing, m, self.samples, q, targets, False)
 
     cdef void copy_cached_rows(self) noexcept nogil:
         """Do now, on all threads, what `fetch` would. An eager `load` left only cached rows."""
         cdef Py_ssize_t q = self.working_set.n, size = self.active.evaluator.itemsize, n = 0, k
         cdef void** sources = self.rows + 2 * q
         cdef void** targets = self.rows + 3 * q
-        cdef const Py_ssize_t* positions = &self.working_set.positions[0]
         for k in range(q):
             if not self.rows[k]:
                 sources[n] = self.active.cache.find(self.working_set.members[k])
@@ -77,7 +73,7 @@ cdef class Block:
                 n += 1
         cdef int n_threads = threads_for(2.0 * n * q, self.active.n_threads)
         for k in prange(n, num_threads=n_threads, schedule="static"):
-            gather(sources[k], positions, q, size, targets[k])
+            gather(sources[k], &self.working_set.positions[0], q, size, targets[k])
 
     cdef void* new_row(self, Py_ssize_t k) noexcept nogil:
         if self.in_cache:
@@ -87,26 +83,22 @@ cdef class Block:
 
     cdef void* fetch(self, Py_ssize_t k) except NULL nogil:
         cdef const void* cached = self.active.cache.find(self.working_set.members[k])
-        cdef const Py_ssize_t* positions = &self.working_set.positions[0]
-        cdef Py_ssize_t size = self.active.evaluator.itemsize
+        cdef Py_ssize_t q = self.working_set.n, size = self.active.evaluator.itemsize
         cdef void* row = self.new_row(k)
         self.rows[k] = row
         if cached:
-            gather(cached, positions, self.working_set.n, size, row)
+            gather(cached, &self.working_set.positions[0], q, size, row)
             return row
-        self.active.evaluator.compute_row(
-            self.samples + k, self.samples, self.working_set.n, row, self.columns_fixed
-        )
-        self.columns_fixed = True
+        self.active.evaluator.compute_row(self.samples + k, self.samples, q, row, self.same_columns)
+        self.same_columns = True
         return row
 
-    cdef Py_ssize_t optimise(self, double gap, double target, Py_ssize_t limit) except -1 nogil:
-        """Step until the block's gap falls to `target`, and return the number of steps."""
+    cdef Py_ssize_t optimise(self, double gap, double goal, Py_ssize_t limit) except -1 nogil:
+        """Step until the block's gap falls to `goal`, and return the number of steps."""
         require(reserve(&self.vectors, 6 * self.row_bytes))
-        cdef char* vectors = self.vectors.data
         if self.active.evaluator.itemsize == 4:
-            return iterate(self, self.active.variables, <float*>vectors, gap, target, limit)
-        return iterate(self, self.active.variables, <double*>vectors, gap, target, limit)
+            return iterate(self, self.active.variables, <float*>self.vectors.data, gap, goal, limit)
+        return iterate(self, self.active.variables, <double*>self.vectors.data, gap, goal, limit)
 
 
 cdef struct Move:
@@ -131,7 +123,7 @@ cdef inline void advance(Move move, double step, double rounding) noexcept nogil
 
 
 cdef Py_ssize_t iterate(
-    Block block, Variables variables, real* vectors, double gap, double target, Py_ssize_t limit
+    Block block, Variables variables, real* vectors, double gap, double goal, Py_ssize_t limit
 ) except -1 nogil:
     cdef const Py_ssize_t* members = &block.working_set.members[0]
     cdef double* steps = &block.working_set.steps[0]
@@ -165,7 +157,7 @@ cdef Py_ssize_t iterate(
         group = (group + 1) % n_groups
         i = loops.step_and_pick(change, K_i, K_j, step * scale, up[group], ceiling[group], q)
         step = 0
-        if block.momentum.steps_left <= 0 and leap(block, variables, scale, change, up, down):
+        if block.momentum.steps_left < 1 and extrapolate(block, variables, scale, change, up, down):
             ceiling[0] = ceiling[1] = 4
             n_idle = 0
             continue
@@ -175,7 +167,7 @@ cdef Py_ssize_t iterate(
         K_i = <real*>(block.rows[i] or block.fetch(i))
         low, floor = change[i] + up[group][i], precision * fabs(K_i[i]) + tiny
         j = loops.pick_partner(change, down[group], K_i, diagonal, low, K_i[i], floor, q, &width)
-        if j < 0 or width <= target * scale:
+        if j < 0 or width <= goal * scale:
             continue
         ceiling[group] = low + 4 * width
         K_j = <real*>(block.rows[j] or block.fetch(j))
@@ -183,9 +175,9 @@ cdef Py_ssize_t iterate(
         fall = plan(variables, members[j], group, NEGATIVE)
         slope = (change[j] + down[group][j] - low) / scale
         curvature = max(<double>K_i[i] + K_j[j] - K_i[j] - K_j[i], floor)
-        step = min(block.momentum.stride * slope / curvature, room(rise), room(fall))
+        step = min(block.momentum.relaxation * slope / curvature, room(rise), room(fall))
         block.momentum.count_step(step * (slope - step * curvature / 2))
-        # Rounding must not leave a crumb of alpha, which would pass for a support vector.
+        # Rounding must not leave a residue of alpha, which would pass for a support vector.
         rounding = 4 * DBL_EPSILON * max(step, min(rise.alpha[0], fall.alpha[0]))
         advance(rise, step, rounding)
         advance(fall, step, rounding)
@@ -201,18 +193,18 @@ cdef Py_ssize_t iterate(
     return n_steps
 
 
-cdef int leap(
+cdef int extrapolate(
     Block block, Variables variables, double scale, real* change, real** up, real** down
 ) except -1 nogil:
-    """Take the leap that momentum proposes, if it is a fair one, and say whether it was."""
+    """Make the move that momentum proposes, if it is a fair one, and say whether it was."""
     cdef const Py_ssize_t* members = &block.working_set.members[0]
-    cdef Py_ssize_t q = block.working_set.n, k, place
+    cdef Py_ssize_t q = block.working_set.n, k, t, place
     block.momentum.propose(variables, members, q)
     cdef Py_ssize_t n = block.momentum.n
     if n == 0:
         return False
-    require(reserve(&block.leap_scratch, (q + n) * sizeof(double)))
-    cdef double* effect = <double*>memset(block.leap_scratch.data, 0, q * sizeof(double))
+    require(reserve(&block.effects, (q + n) * sizeof(double)))
+    cdef double* effect = <double*>memset(block.effects.data, 0, q * sizeof(double))
     cdef void** rows = <void**>(effect + q)
     cdef const double* moves = &block.momentum.moves[0]
     cdef const Py_ssize_t* places = &block.momentum.places[0]
@@ -231,21 +223,15 @@ cdef int leap(
     if not block.momentum.accept(loss, curvature / size):
         return False
     for k in range(n):
-        if shift(variables, members[places[k]], moves[k]):
-            variables.refresh(members[places[k]])
-            set_slopes(variables, members[places[k]], scale, up, down, places[k])
+        t = members[places[k]]
+        move = plan(variables, t, variables.beta(t) < 0, POSITIVE if moves[k] > 0 else NEGATIVE)
+        advance(move, fabs(moves[k]), 4 * DBL_EPSILON * move.alpha[0])
+        if move.alpha[0] == move.limit:
+            variables.refresh(t)
+            set_slopes(variables, t, scale, up, down, places[k])
     for k in range(q):
         change[k] += <real>(effect[k] * scale)
     return True
-
-
-cdef inline bint shift(Variables variables, Py_ssize_t t, double step) noexcept nogil:
-    """Add a step to a free variable's beta, and say whether it has reached a bound."""
-    cdef int part = NEGATIVE if variables.beta(t) < 0 else POSITIVE
-    cdef bint grows = (step > 0) == (part == POSITIVE)
-    cdef Move move = Move(&variables.alpha[part, t], variables.bound[part, t] if grows else 0)
-    advance(move, fabs(step), 4 * DBL_EPSILON * move.alpha[0])
-    return move.alpha[0] == move.limit
 
 
 cdef inline void set_slopes(

@@ -31,7 +31,7 @@ cdef class Solver:
     cdef double other_work, first_gap, share_wanted
     cdef Py_ssize_t[::1] moved
     cdef double[::1] steps
-    cdef double[:, ::1] swept
+    cdef double[:, ::1] snapped
 
     cdef int move_to(self, const double* positive, const double* negative) except -1 nogil
     cdef double work(self) noexcept nogil
@@ -39,9 +39,4 @@ cdef class Solver:
         self, double tol, Py_ssize_t max_iter, Py_ssize_t pause_iter, double pause_work
     ) except -1 nogil
     cdef int report(self, double tol) except -1 nogil
-    cdef bint fits_whole(self, Py_ssize_t size) noexcept nogil
-    cdef bint should_shrink(self) noexcept nogil
-    cdef Py_ssize_t block_size(self) noexcept nogil
-    cdef bint should_cache(self) noexcept nogil
-    cdef bint should_cache_all(self, Py_ssize_t size) noexcept nogil
-    cdef Py_ssize_t run_round(self, double tol, Py_ssize_t max_iter) except -1 nogil
+    cdef Py_ssize_t run_round(self, double tol, Py_ssize_t max_steps) except -1 nogil

@@ -41,7 +41,7 @@ cdef class Variables:
 
     cdef Summary summarise(self) noexcept nogil
     cdef void refresh(self, Py_ssize_t t) noexcept nogil
-    cdef bint only_crumbs_are_free(self, double[:, ::1] swept) noexcept nogil
+    cdef bint snap_to_bounds(self, double[:, ::1] snapped) noexcept nogil
     cdef double survey(self, const Py_ssize_t* members, Py_ssize_t n) noexcept nogil
 
     cdef inline double beta(self, Py_ssize_t t) noexcept nogil:

@@ -121,22 +121,22 @@ cdef class Variables:
             self.up[group, t] = self.offset(t, group, POSITIVE)
             self.down[group, t] = self.offset(t, group, NEGATIVE)
 
-    cdef bint only_crumbs_are_free(self, double[:, ::1] swept) noexcept nogil:
-        """Whether nothing but rounding keeps a group's free entries off their bounds. Such a
-        crumb would put the intercept at an end of its range. `swept` gets alpha without them."""
-        cdef double crumb = 0, alpha, bound
+    cdef bint snap_to_bounds(self, double[:, ::1] snapped) noexcept nogil:
+        """Whether nothing but rounding keeps a group's free entries off their bounds. That
+        would put the intercept at an end of its range. `snapped` gets alpha with them on those."""
+        cdef double residue = 0, alpha, bound
         cdef Py_ssize_t t
         cdef int part, was_free = 0, is_free = 0  # A bit for each group.
         for t in range(self.n):
-            crumb = max(crumb, 1e-12 * fabs(self.beta(t)))
+            residue = max(residue, 1e-12 * fabs(self.beta(t)))
         for part in range(2):
             for t in range(self.n):
                 alpha, bound = self.alpha[part, t], self.bound[part, t]
                 was_free |= (0 < alpha < bound) << part % self.n_groups
-                if bound > 1e3 * crumb:
-                    alpha = 0 if alpha < crumb else bound if alpha > bound - crumb else alpha
+                if bound > 1e3 * residue:
+                    alpha = 0 if alpha < residue else bound if alpha > bound - residue else alpha
                 is_free |= (0 < alpha < bound) << part % self.n_groups
-                swept[part, t] = alpha
+                snapped[part, t] = alpha
         return was_free != is_free
 
     cdef double survey(self, const Py_ssize_t* members, Py_ssize_t n) noexcept nogil:

@@ -12,6 +12,7 @@ import numpy as np
 # The worst violators tend to be alike, so that a step on a few settles them all. Shrinking each
 # violation by a pseudo-random share, up to this one, gives a working set with more to do.
 cdef double JITTER = 0.7
+cdef Py_ssize_t KEPT_PERCENT = 40  # Of a working set, from the last one.
 
 
 cdef void partition(Candidate* items, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
@@ -67,20 +68,19 @@ cdef class WorkingSet:
         cdef char* chosen = <char*>memset(self.marks.data, 0, variables.n)
         cdef Py_ssize_t n_ends = 2 * variables.n_groups, n_candidates = 0, room = size, end, k, t
         cdef const double* offsets
-        cdef double sign, limit, score, centre, extreme
+        cdef double sign, limit, score, centre, extreme, low, high
         cdef bint wanted
         for k in range(self.n):
             if self.steps[k] != 0 and variables.is_free(self.members[k]):
                 candidates[n_candidates] = Candidate(-fabs(self.steps[k]), self.members[k])
                 n_candidates += 1
-        room -= self.mark_lowest(n_candidates, size * 2 // 5)
+        room -= self.mark_lowest(n_candidates, size * KEPT_PERCENT // 100)
         for end in range(n_ends):
-            if end % 2:
-                sign, offsets, limit = -1, &variables.down[end // 2, 0], -variables.low[end // 2]
-            else:
-                sign, offsets, limit = 1, &variables.up[end // 2, 0], variables.high[end // 2]
-            centre = sign * variables.middle[end // 2]
-            extreme = -variables.high[end // 2] if end % 2 else variables.low[end // 2]
+            group, sign = end // 2, -1 if end % 2 else 1
+            offsets = &variables.down[group, 0] if end % 2 else &variables.up[group, 0]
+            low, high = sign * variables.low[group], sign * variables.high[group]
+            extreme, limit = (high, low) if end % 2 else (low, high)
+            centre = sign * variables.middle[group]
             n_candidates = 0
             for k in range(n_active):
                 t = active[k]
