@@ -20,7 +20,7 @@ from fastsvm._cli.problem import MACHINE_OPTIONS, load_problem
 from fastsvm._estimators.parameters import integer
 from fastsvm._files.models import CLASSIFIERS, REGRESSORS
 from fastsvm._files.streams import check_destination, writer
-from fastsvm._kernels.matrices import Kernel
+from fastsvm._kernels.table import Kernel
 from fastsvm._runtime.arrays import Floats, Matrix
 
 _MOST_STEPS = 1000

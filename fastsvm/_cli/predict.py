@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from fastsvm._cli.console import Status, laplace_note, regression_scores
-from fastsvm._cli.machine import Predictor
+from fastsvm._cli.machine import predictor
 from fastsvm._cli.options import DATA_FILE, QUIET, THREADS, Option, destination, source, up_to
-from fastsvm._files.models import REGRESSORS, LibsvmModel, read_model
-from fastsvm._files.rows import Rows, blocks_of_rows, join, kernel_values, write_rows
+from fastsvm._files.models import REGRESSORS, ModelFile, read_model
+from fastsvm._files.rows import FileRows, blocks_of_rows, join, kernel_values, write_rows
 from fastsvm._files.streams import check_destination, name_of, writer
 from fastsvm._runtime.arrays import Floats
 
@@ -29,8 +29,8 @@ OPTIONS = (
 _BATCH_ROWS, _BATCH_ENTRIES = 1 << 14, 1 << 22
 
 
-def _batches(file: Any, n_jobs: int) -> Iterator[Rows]:
-    parts: list[Rows] = []
+def _batches(file: Any, n_jobs: int) -> Iterator[FileRows]:
+    parts: list[FileRows] = []
     n_rows = n_entries = 0
     for rows in blocks_of_rows(file, n_jobs):
         parts.append(rows)
@@ -42,21 +42,21 @@ def _batches(file: Any, n_jobs: int) -> Iterator[Rows]:
         yield join(parts)
 
 
-def _heading(model: LibsvmModel) -> str:
-    if model.labels is None:
+def _heading(contents: ModelFile) -> str:
+    if contents.labels is None:
         return "label normal outlier\n"
-    return f"labels {' '.join(map(str, model.labels))}\n"
+    return f"labels {' '.join(map(str, contents.labels))}\n"
 
 
-def _report(model: LibsvmModel, probability: bool, predicted: Floats, truth: Floats) -> None:
-    if model.has_probability and not probability:
+def _report(contents: ModelFile, probability: bool, predicted: Floats, truth: Floats) -> None:
+    if contents.has_probability and not probability:
         print("Model supports probability estimates, but disabled in prediction.")
-    if model.svm_type not in REGRESSORS:
+    if contents.svm_type not in REGRESSORS:
         n_right, n = np.count_nonzero(predicted == truth), len(truth)
         print(f"Accuracy = {n_right / n * 100:g}% ({n_right}/{n}) (classification)")
         return
-    if probability and model.prob_a is not None:
-        print(laplace_note(f"{model.prob_a[0]:g}"))
+    if probability and contents.model.laplace_scale is not None:
+        print(laplace_note(f"{contents.model.laplace_scale:g}"))
     error, correlation = regression_scores(predicted, truth)
     print(f"Mean squared error = {error:g} (regression)")
     print(f"Squared correlation coefficient = {correlation:g} (regression)")
@@ -65,21 +65,21 @@ def _report(model: LibsvmModel, probability: bool, predicted: Floats, truth: Flo
 def run(arguments: Any) -> None:
     file, output = source(arguments.test_file), destination(arguments.output_file)
     check_destination(output, file, source(arguments.model_file))
-    model = read_model(source(arguments.model_file))
-    if arguments.probability and not model.has_probability:
+    contents = read_model(source(arguments.model_file))
+    if arguments.probability and not contents.has_probability:
         raise ValueError(f"{arguments.model_file} has no probability estimates: train it with -b 1")
-    with_columns = bool(arguments.probability) and model.svm_type not in REGRESSORS
-    predictor = Predictor(model, with_columns, arguments.n_jobs)
+    with_columns = bool(arguments.probability) and contents.svm_type not in REGRESSORS
+    predict = predictor(contents, with_columns, arguments.n_jobs)
     predicted, truth, n_rows = [], [], 0
     with Status(arguments.quiet) as status, writer(output) as write:
         if with_columns:
-            write(_heading(model).encode())
+            write(_heading(contents).encode())
         for rows in _batches(file, arguments.n_jobs):
-            if model.kernel.name == "precomputed":
-                X = kernel_values(file, rows, int(model.vectors.max(initial=0)))
+            if contents.model.kernel.name == "precomputed":
+                X = kernel_values(file, rows, int(contents.model.support.max(initial=0)))
             else:
                 X = rows.matrix(0)
-            table = predictor.table(X)
+            table = predict(X)
             write_rows(write, table, leading_digits=[17] + [6] * (table.shape[1] - 1))
             predicted.append(table[:, 0].copy())
             truth.append(rows.leading[:, 0])
@@ -88,4 +88,4 @@ def run(arguments: Any) -> None:
         if not n_rows:
             raise ValueError(f"{name_of(file)} has no rows")
     if not arguments.quiet:
-        _report(model, arguments.probability, np.concatenate(predicted), np.concatenate(truth))
+        _report(contents, arguments.probability, np.concatenate(predicted), np.concatenate(truth))

@@ -11,9 +11,9 @@ from fastsvm._estimators.parameters import FINITE, KERNEL_RULES, NON_NEGATIVE, P
 from fastsvm._files.models import CLASSIFIERS, KERNEL_TYPES, MAX_LABEL, SVM_TYPES, are_labels
 from fastsvm._files.rows import FileRows, kernel_values, read_rows
 from fastsvm._files.streams import fault_at, name_of
-from fastsvm._kernels.matrices import Kernel
+from fastsvm._kernels.table import Kernel
+from fastsvm._model.pairs import MAX_CLASSES
 from fastsvm._runtime.arrays import Floats, Matrix
-from fastsvm._train.training import MAX_CLASSES
 
 # Resampling repeats the rows of a precomputed kernel, but not this often.
 _MOST_REPEATS, _FEW_ROWS = 16, 4096

@@ -8,17 +8,19 @@ import numpy as np
 
 from fastsvm._cli.console import Status, laplace_note, regression_scores
 from fastsvm._cli.folds import splits
-from fastsvm._cli.machine import Predictor, fit, group_classes
+from fastsvm._cli.machine import group_classes, predictor, train
 from fastsvm._cli.options import DATA_FILE, QUIET, Option, UsageError, destination, source, up_to
 from fastsvm._cli.problem import MACHINE_OPTIONS, load_problem
 from fastsvm._cli.summary import describe
 from fastsvm._estimators.parameters import integer
-from fastsvm._files.models import CLASSIFIERS, REGRESSORS, LibsvmModel, write_model
+from fastsvm._files.models import CLASSIFIERS, REGRESSORS, ModelFile, write_model
 from fastsvm._files.streams import check_destination
-from fastsvm._model.probability import N_FOLDS, density_marks, laplace_scale
+from fastsvm._model.probability import density_marks, laplace_scale
 from fastsvm._runtime.arrays import Floats, Matrix
+from fastsvm._runtime.parallel import thread_count
 from fastsvm._runtime.threads import Monitor
-from fastsvm._train.training import why_unconverged
+from fastsvm._train.classification import N_FOLDS
+from fastsvm._train.fit import why_unconverged
 
 FILES = {
     "training_file": DATA_FILE,
@@ -48,16 +50,16 @@ class _Training:
         self.svm_type: str = self.arguments.svm_type
         self.lines: list[str] = []
 
-    def _fit(self, X: Matrix, y: Floats, stage: str) -> LibsvmModel:
+    def _fit(self, X: Matrix, y: Floats, stage: str) -> ModelFile:
         monitor = Monitor(lambda m: self.status.show(f"{stage}: {m.fraction:.0%}, gap {m.gap:.1e}"))
-        model, solution = fit(X, y, self.kernel, self.arguments, monitor)
+        contents = train(X, y, self.kernel, self.arguments, monitor)
         if reason := why_unconverged(
-            solution.outcomes, self.arguments.tol, -1, "Try `fastsvm scale`."
+            contents.model.outcomes, self.arguments.tol, -1, "Try `fastsvm scale`."
         ):
             self.status.warn(reason)
         if not self.arguments.quiet:
-            self.lines += describe(model, solution, y, self.arguments)
-        return model
+            self.lines += describe(contents, y, self.arguments)
+        return contents
 
     def held_out_predictions(self, n_folds: int) -> Floats:
         X, y, is_classifier = self.X, self.y, self.svm_type in CLASSIFIERS
@@ -65,9 +67,9 @@ class _Training:
         by_probability = is_classifier and bool(self.arguments.probability)
         predicted = np.empty(len(y))
         for k, (kept, held_out) in enumerate(splits(groups, n_folds), 1):
-            model = self._fit(X[kept], y[kept], f"fold {k} of {min(n_folds, len(y))}")
-            predictor = Predictor(model, by_probability, self.arguments.n_jobs)
-            predicted[held_out] = predictor.table(X[held_out])[:, 0]
+            contents = self._fit(X[kept], y[kept], f"fold {k} of {min(n_folds, len(y))}")
+            predict = predictor(contents, by_probability, self.arguments.n_jobs)
+            predicted[held_out] = predict(X[held_out])[:, 0]
         return predicted
 
     def scores(self, n_folds: int) -> list[str]:
@@ -82,18 +84,19 @@ class _Training:
             f"Cross Validation Squared correlation coefficient = {correlation:g}",
         ]
 
-    def model(self) -> LibsvmModel:
-        model = self._fit(self.X, self.y, "training")
+    def model(self) -> ModelFile:
+        contents = self._fit(self.X, self.y, "training")
         if not self.arguments.probability or self.svm_type in CLASSIFIERS:
-            return model
+            return contents
         if self.svm_type in REGRESSORS:
             sigma = laplace_scale(self.y - self.held_out_predictions(N_FOLDS))
             self.lines += [] if self.arguments.quiet else [laplace_note(f" {sigma:g}")]
-            return model._replace(prob_a=np.array([sigma]))
-        marks = density_marks(Predictor(model, False, self.arguments.n_jobs).values(self.X))
+            return contents._replace(model=contents.model._replace(laplace_scale=sigma))
+        model, n_threads = contents.model.compiled(), thread_count(self.arguments.n_jobs)
+        marks = density_marks(model.map_batches(lambda *b: model.values(*b)[0], self.X, n_threads))
         if marks is None:
             self.status.warn("probability estimates need five rows on each side of the boundary")
-        return model._replace(density_marks=marks)
+        return contents._replace(model=model._replace(density_marks=marks))
 
 
 def _model_file(arguments: Any) -> Any:

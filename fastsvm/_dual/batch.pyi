@@ -1,22 +1,15 @@
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
-
-from fastsvm._dual.solver import Solver
-from fastsvm._kernels.evaluator import Evaluator
+from fastsvm._dual.problem import DualProblem, Solved
+from fastsvm._dual.trainer import Trainer
+from fastsvm._runtime.arrays import Floats, Indices
 
 def run_batch(
-    solver: Solver,
-    evaluator: Evaluator,
-    error_scale: NDArray[np.float64],
-    samples: NDArray[np.intp],
-    starts: NDArray[np.intp],
-    problem: Any,
-    alpha: NDArray[np.float64],
-    product: NDArray[np.float64],
-    outcomes: NDArray[np.float64],
+    trainer: Trainer,
+    problem: DualProblem,
+    samples: Indices,
+    starts: Indices,
+    near: Floats,
+    solved: Solved,
+    *,
     tol: float,
-    max_iter: int,
     max_work: float,
 ) -> None: ...

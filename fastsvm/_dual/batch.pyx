@@ -2,24 +2,24 @@
 
 from libc.string cimport memcpy, memset
 
-from fastsvm._kernels.evaluator cimport Evaluator
-from fastsvm._dual.audit cimport rounding_error
+from fastsvm._dual.outcome cimport Outcome, summarise
 from fastsvm._dual.solver cimport Solver
-from fastsvm._dual.variables cimport Summary, Variables, make_feasible
+from fastsvm._dual.variables cimport Variables, make_feasible
 
 import numpy as np
 
 
 def run_batch(
-    Solver solver not None, Evaluator evaluator not None, const double[::1] error_scale,
-    const Py_ssize_t[::1] samples, const Py_ssize_t[::1] starts, problem, double[:, ::1] alpha,
-    double[::1] product, double[:, ::1] outcomes, double tol, Py_ssize_t max_iter,
-    double max_work,
+    trainer, problem, const Py_ssize_t[::1] samples, const Py_ssize_t[::1] starts,
+    double[:, ::1] alpha, solved, *, double tol, double max_work,
 ):
-    """Optimise each problem on samples[starts[k]:starts[k + 1]], from near `alpha`.
-
-    Writes alpha, product and column k of `outcomes`.
-    """
+    """Optimise each problem on samples[starts[k]:starts[k + 1]] in float64, from the feasible point
+    closest to `alpha`, and fill in `solved`."""
+    cdef Solver solver = trainer.solver
+    cdef const double[::1] error_scale = trainer.matrix.error_scale
+    cdef double[::1] beta = solved.betas[0], product = solved.products[0]
+    cdef Outcome[::1] outcomes = solved.outcomes[0]
+    cdef Py_ssize_t max_iter = trainer.settings.max_iter, t
     cdef Py_ssize_t n_problems = starts.shape[0] - 1, largest = 0, first, n, size, k, part
     cdef const double[::1] all_linear = problem.linear
     cdef const double[:, ::1] all_bounds = problem.bound, totals = problem.totals
@@ -33,7 +33,7 @@ def run_batch(
     cdef double[::1] linear = current.linear
     cdef double[:, ::1] bound = current.bound
     cdef Py_ssize_t[::1] rows = np.zeros(largest, dtype=np.intp)
-    solver.load(rows, evaluator)
+    solver.load(rows, trainer.exact)
     cdef Variables variables = solver.variables
     variables.pose(current)
     with nogil:
@@ -58,18 +58,6 @@ def run_batch(
             stop = solver.run_rounds(tol, max_iter, 0, max_work)
 
             memcpy(&product[first], &variables.product[0], size)
-            for part in range(2):
-                memcpy(&alpha[part, first], &variables.alpha[part, 0], size)
-            record(solver, stop, &error_scale[0], outcomes, k)
-
-
-cdef void record(
-    Solver solver, int stop, const double* error_scale, double[:, ::1] outcomes, Py_ssize_t column
-) noexcept nogil:
-    """Write how the solver ended, in the order of `trainer.Outcome`."""
-    cdef Summary summary = solver.variables.summarise()
-    outcomes[0, column], outcomes[1, column] = summary.intercept, summary.width
-    outcomes[2, column], outcomes[3, column] = summary.dual_objective, summary.duality_gap
-    outcomes[4, column], outcomes[5, column] = summary.squared_norm, solver.gap
-    outcomes[6, column], outcomes[7, column] = solver.n_iter, stop
-    outcomes[8, column] = rounding_error(solver.variables, &solver.active.sample_of[0], error_scale)
+            for t in range(n):
+                beta[first + t] = variables.beta(t)
+            outcomes[k] = summarise(solver, stop, &error_scale[0])

@@ -16,10 +16,10 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
+from fastsvm._dual.problem import DualProblem
 from fastsvm._dual.variables import feasible_point
 from fastsvm._runtime.arrays import Floats, Indices, Matrix
 from fastsvm._runtime.threads import Monitor, run_tasks
-from fastsvm._train.formulations import DualProblem
 
 MAX_STEPS = 150
 _RELATIVE_GAP = 1e-11

@@ -2,7 +2,7 @@
 
 from libc.math cimport INFINITY, log
 
-from fastsvm._dual.batch cimport record
+from fastsvm._dual.outcome cimport Outcome, summarise
 from fastsvm._dual.pivoting cimport Pivoter
 from fastsvm._dual.audit cimport rounding_error
 from fastsvm._dual.solver cimport CONVERGED, PAUSED, Solver
@@ -53,18 +53,20 @@ cpdef double grow(
 
 
 def run_path(
-    Solver solver not None, const double[::1] error_scale, problem, const double[::1] scales,
-    Py_ssize_t first, start, double[:, ::1] betas, double[:, ::1] products,
-    double[:, ::1] outcomes, double tol, double most_noise, Py_ssize_t most_steps,
+    trainer, problem, const double[::1] scales, Py_ssize_t first, start, solved, *, double tol,
+    double most_noise, Py_ssize_t most_steps,
 ):
     """Solve `problem`, with its bounds times each of scales[first:], on a freshly loaded solver
-    with a float64 Evaluator. `start` is the alpha for scales[first - 1], or zero.
+    with a float64 evaluator. `start` is the alpha for scales[first - 1], or zero.
 
-    Writes a row of `betas` and `products` and a column of `outcomes` for each. Returns the index
-    of the first scale that is left unsolved, with the solver at a feasible point for it. That
-    happens if a product's rounding error passes `most_noise`, or if pivoting fails and
-    `most_steps` of SMO do not make up for it.
+    Fills in a row of `solved` for each. Returns the index of the first scale that is left unsolved,
+    with the solver at a feasible point for it. That happens if a product's rounding error passes
+    `most_noise`, or if pivoting fails and `most_steps` of SMO do not make up for it.
     """
+    cdef Solver solver = trainer.solver
+    cdef const double[::1] error_scale = trainer.matrix.error_scale
+    cdef double[:, ::1] betas = solved.betas, products = solved.products
+    cdef Outcome[:, ::1] outcomes = solved.outcomes
     cdef Variables variables = solver.variables
     cdef const double[:, ::1] unit_bound = problem.bound
     current = problem._replace(bound=scales[max(first - 1, 0)] * problem.bound)
@@ -97,7 +99,7 @@ def run_path(
             solver.n_iter = 0
             if not (pivots or has_failed):
                 pivoter.forget()
-                pivots = outruns_pivoting(solver, tol, ratio, n * n * (1 if step else 8))
+                pivots = smo_is_slower(solver, tol, ratio, n * n * (1 if step else 8))
             if pivots:
                 work = pivoting_work(n, variables.n_free, 8) + 10.0 * n * n
                 pivots = pivoter.run(
@@ -111,7 +113,7 @@ def run_path(
             noise = max(noise, rounding_error(variables, samples, &error_scale[0]))
             if stop != CONVERGED or noise > most_noise:
                 break
-            record(solver, stop, &error_scale[0], outcomes, step)
+            outcomes[step, 0] = summarise(solver, stop, &error_scale[0])
             for t in range(n):
                 betas[step, t], products[step, t] = variables.beta(t), variables.product[t]
         else:
@@ -119,7 +121,7 @@ def run_path(
     return step
 
 
-cdef int outruns_pivoting(Solver solver, double tol, double ratio, double least) except -1 nogil:
+cdef int smo_is_slower(Solver solver, double tol, double ratio, double least) except -1 nogil:
     """Run SMO until it ends, or has taken longer than pivoting would from where it is."""
     cdef double spent = 0, allowed
     while True:

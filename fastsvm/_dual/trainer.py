@@ -1,27 +1,29 @@
 """Taking one dual problem to its optimum: which precision, which method, and when to give up."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastsvm._dual.audit import Auditor
 from fastsvm._dual.factor import pivoted_cholesky
 from fastsvm._dual.interior import MAX_STEPS, interior_point
+from fastsvm._dual.outcome import outcome_of
+from fastsvm._dual.problem import DualProblem, Outcomes, warm_point
 from fastsvm._dual.solver import Solver, Stop
 from fastsvm._dual.variables import feasible_point
 from fastsvm._kernels.evaluator import Evaluator
-from fastsvm._kernels.matrices import OVERFLOW, KernelMatrix
+from fastsvm._kernels.gamma import OVERFLOW
+from fastsvm._kernels.matrices import KernelMatrix
 from fastsvm._runtime.arrays import Floats, Indices
 from fastsvm._runtime.parallel import single_blas_thread
 from fastsvm._runtime.threads import Monitor
-from fastsvm._train.formulations import DualProblem, warm_point
 
 # Up to this size, checking a float32 solution costs more than float32 saves.
 SMALL = 200
 # The solver aims at these shares of tol, which leaves room for rounding errors. On a small problem
 # more is nearly free.
-_TARGET, SMALL_TARGET = 0.8, 0.1
+TARGET, SMALL_TARGET = 0.8, 0.1
 # Products whose errors are below this share of tol need no second look.
 TRUSTED_ROUNDING = 0.01
 _MAX_CORRECTIONS = 3
@@ -50,20 +52,6 @@ class Settings(NamedTuple):
     n_threads: int
 
 
-class Outcome(NamedTuple):
-    """How a problem ended. For several problems, each field is an array."""
-
-    intercept: Any
-    width: Any  # Half the distance between the two groups' multipliers.
-    dual_objective: Any  # As minimised. The primal one is `duality_gap` less this.
-    duality_gap: Any
-    squared_norm: Any  # Of w, in feature space.
-    kkt_violation: Any
-    n_iter: Any
-    stop: Any
-    noise: Any  # About the largest rounding error of a float64 product.
-
-
 class UnboundedError(ValueError):
     """A hard margin has no solution that float64 can hold."""
 
@@ -90,13 +78,17 @@ class Trainer:
         return self.solver.variables.alpha_array
 
     @property
+    def beta(self) -> Floats:
+        return self.alpha[0] - self.alpha[1]
+
+    @property
     def product(self) -> Floats:
         """K beta, for every loaded row."""
         return self.solver.variables.product_array
 
     def solve(
         self, problem: DualProblem, tol: float, start: Floats | None = None, hard: bool = False
-    ) -> Outcome:
+    ) -> Outcomes:
         """Solve from `start`, the beta of any other problem. With `hard`, bounds are infinite
         wherever they are 1."""
         floor = -math.inf
@@ -119,27 +111,24 @@ class Trainer:
         self.problem = problem
         self.solver.pose(problem, alpha)
 
-    def finish(self, tol: float, floor: float = -math.inf) -> Outcome:
+    def finish(self, tol: float, floor: float = -math.inf) -> Outcomes:
         """Optimise the posed problem. A finite `floor` is the lowest objective of a hard margin."""
         self.solver.n_iter = 0
         stop = self._optimise(tol, floor)
-        outcome = Outcome(
-            **self.solver.variables.summary(),
-            kkt_violation=self.solver.gap,
-            n_iter=self.solver.n_iter,
-            stop=stop,
-            noise=self.auditor.rounding_error(self.solver.variables),
-        )
-        dual = outcome.dual_objective
+        outcome = self.outcome(stop)
+        dual = outcome["dual_objective"]
         if floor > -math.inf:
             at_cap = np.any((self.alpha == self.problem.bound) & (self.alpha > 0))
             far_off = stop == Stop.STALLED and self.solver.gap > np.ptp(self.problem.linear) / 2
             if dual < floor or at_cap or far_off:
                 raise UnboundedError
-            outcome = outcome._replace(duality_gap=outcome.squared_norm / 2 + dual)  # No slack.
+            outcome["duality_gap"] = outcome["squared_norm"] / 2 + dual  # No slack.
         if stop == Stop.NOT_FINITE or not math.isfinite(dual):
             raise ValueError(OVERFLOW)
         return outcome
+
+    def outcome(self, stop: Stop = Stop.PAUSED) -> Outcomes:
+        return outcome_of(self.solver, stop, self.matrix.error_scale)
 
     def _evaluator_for(self, problem: DualProblem) -> Evaluator:
         if not (
@@ -164,7 +153,7 @@ class Trainer:
 
     def _rescale(self) -> None:
         """Shrink alpha to its best multiple, which needs no kernel values."""
-        beta = self.alpha[0] - self.alpha[1]
+        beta = self.beta
         curvature = (beta * self.product).sum()
         slope = (beta * self.problem.linear).sum() + self.problem.epsilon * self.alpha.sum()
         if self.problem.totals is None and -slope < 0.99 * curvature:
@@ -174,7 +163,7 @@ class Trainer:
             self.pose(self.problem, self.alpha)
 
     def _objective(self) -> float:
-        return self.solver.variables.summary()["dual_objective"]
+        return self.outcome()["dual_objective"]
 
     def _optimise(self, tol: float, floor: float) -> Stop:
         """Run SMO for doubling periods. Between them, try the interior-point method once it
@@ -187,7 +176,7 @@ class Trainer:
                 0,
                 _INTERIOR_OVERHEAD + _interior_cost(n, self.matrix.rank) / _SMO_SHARE,
             )
-        target = tol * (_TARGET if n > SMALL else SMALL_TARGET)
+        target = tol * (TARGET if n > SMALL else SMALL_TARGET)
         spent, rescued, n_corrections = 0.0, False, 0
         best_objective = best_gap = math.inf
         progress_at = 0.0

@@ -6,13 +6,6 @@ cdef enum:
     NEGATIVE = 1
     NO_PART = -1
 
-cdef struct Summary:
-    double intercept
-    double width  # Half the distance between the two groups' multipliers.
-    double dual_objective
-    double duality_gap
-    double squared_norm  # Of w, in feature space.
-
 
 cdef void make_feasible(
     double* positive, double* negative, const double* positive_bound, const double* negative_bound,
@@ -39,7 +32,6 @@ cdef class Variables:
     cdef Py_ssize_t n_free
     cdef readonly object alpha_array, product_array
 
-    cdef Summary summarise(self) noexcept nogil
     cdef void refresh(self, Py_ssize_t t) noexcept nogil
     cdef bint snap_to_bounds(self, double[:, ::1] snapped) noexcept nogil
     cdef double survey(self, const Py_ssize_t* members, Py_ssize_t n) noexcept nogil

@@ -89,33 +89,6 @@ cdef class Variables:
         if not self.linear.shape[0] == self.bound.shape[1] == self.n or self.bound.shape[0] != 2:
             raise ValueError("The problem has the wrong size.")
 
-    def summary(self):
-        """The fields of `Summary` by name, as of the last survey."""
-        return self.summarise()
-
-    cdef Summary summarise(self) noexcept nogil:
-        cdef double multipliers[2]
-        cdef double squared_norm = 0, objective = 0, duality_gap = 0, slope, alpha
-        cdef Py_ssize_t t
-        cdef int part
-        multipliers[0], multipliers[1] = self.middle[0], self.middle[self.n_groups - 1]
-        for t in range(self.n):
-            squared_norm += self.beta(t) * self.product[t]
-            objective += self.beta(t) * self.linear[t]
-            for part in range(2):
-                alpha = self.alpha[part, t]
-                slope = self.product[t] + self.linear[t] - multipliers[part]
-                slope = self.epsilon + (slope if part == POSITIVE else -slope)
-                objective += self.epsilon * alpha
-                duality_gap += slope * (alpha if slope > 0 else alpha - self.bound[part, t])
-        return Summary(
-            intercept=0.0 - (multipliers[0] + multipliers[1]) / 2,
-            width=(multipliers[0] - multipliers[1]) / 2,
-            dual_objective=objective + squared_norm / 2,
-            duality_gap=duality_gap,
-            squared_norm=squared_norm,
-        )
-
     cdef void refresh(self, Py_ssize_t t) noexcept nogil:
         for group in range(self.n_groups):
             self.up[group, t] = self.offset(t, group, POSITIVE)

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
 from fastsvm._estimators.parameters import Rule, check_parameters
-from fastsvm._model.expansion import Expansion
+from fastsvm._model.model import KernelModel
 from fastsvm._runtime.progress import ProgressLine
 from fastsvm._runtime.threads import Monitor
 
@@ -123,21 +123,21 @@ class BaseSVM(CallbackSupportMixin, BaseEstimator):
         return unconverged
 
 
-class ExpansionSVM(BaseSVM):
-    """A model that is a weighted sum of kernel values. Its evaluator is rebuilt, never stored."""
+class KernelModelSVM(BaseSVM):
+    """An estimator with a `KernelModel`, which is rebuilt from its attributes and never stored."""
 
-    _expansion: Expansion
+    _model: KernelModel
 
-    def _build_expansion(self) -> Expansion:
+    def _build_model(self) -> KernelModel:
         raise NotImplementedError
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_expansion")
+        return hasattr(self, "_model")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in super().__getstate__().items() if key != "_expansion"}
+        return {key: value for key, value in super().__getstate__().items() if key != "_model"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if "dual_coef_" in state:
-            self._expansion = self._build_expansion()
+            self._model = self._build_model()

@@ -1,5 +1,6 @@
 """SVC and NuSVC."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,18 +17,12 @@ from fastsvm._estimators.kernel_machine import KernelMachine
 from fastsvm._estimators.parameters import BOOLEAN, KERNEL_RULES, one_of
 from fastsvm._estimators.validation import check_labels, check_length, check_weights, class_weights
 from fastsvm._kernels.matrices import KernelMatrix
+from fastsvm._model.model import KernelModel
+from fastsvm._model.pairs import pair_index
 from fastsvm._model.pairwise import class_scores
-from fastsvm._model.prediction import PairVoter
-from fastsvm._model.probability import assign_folds
-from fastsvm._runtime.arrays import Floats, Indices
-from fastsvm._runtime.threads import Monitor
-from fastsvm._train.pairs import pair_index
-from fastsvm._train.training import (
-    Solution,
-    check_class_count,
-    check_class_weights,
-    train_classifier,
-)
+from fastsvm._runtime.arrays import Floats
+from fastsvm._train.classification import assign_folds, check_class_count, check_class_weights
+from fastsvm._train.task import Task
 
 
 def _has_probability(classifier: "KernelClassifier") -> bool:
@@ -52,10 +47,6 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
     def _C_and_nu(self) -> tuple[float, float | None]:
         raise NotImplementedError
 
-    def _check_weights(self, labels: Indices, weights: Floats, row_weights: Floats) -> None:
-        """`weights` are `row_weights` times the weights of the classes."""
-        check_class_weights(labels, weights, row_weights, self._C_and_nu()[1])
-
     @property
     def _wants_probability(self) -> bool:
         """scikit-learn 1.9's default is "deprecated", which arrives with copied parameters."""
@@ -66,50 +57,48 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         """A pair's first class is the positive one, but with two classes the attributes flip."""
         return -1.0 if len(self.classes_) == 2 else 1.0
 
-    def _prepare(self, y: Any, sample_weight: ArrayLike | None, n_samples: int) -> tuple[Any, ...]:
+    def _task(self, y: Any, sample_weight: ArrayLike | None, n_samples: int) -> Task:
         self.classes_, labels = check_labels(self, y, n_samples)
         check_class_count(len(self.classes_))
         self.class_weight_ = class_weights(self.class_weight, self.classes_, labels)
         row_weights = check_weights(sample_weight, n_samples)
-        weights = row_weights * self.class_weight_[labels]
-        self._check_weights(labels, weights, row_weights)
-        self._has_weight = np.bincount(labels, weights) > 0
-        folds = None
+        weights, (C, nu), folds = row_weights * self.class_weight_[labels], self._C_and_nu(), None
+        check_class_weights(labels, weights, row_weights, nu)
         if self._wants_probability:
             folds = assign_folds(labels, weights, check_random_state(self.random_state or 0))
-        return labels, weights, row_weights, folds
+        classes: Any = {"n_classes": len(self.classes_), "row_weights": row_weights, "folds": folds}
+        return Task("classifier", weights, labels, (C,), nu, **classes)
 
-    def _train(self, targets: tuple[Any, ...], matrix: KernelMatrix, monitor: Monitor) -> Solution:
-        labels, weights, row_weights, folds = targets
-        start = self._previous_solution(len(self.classes_) - 1, len(labels))
-        return train_classifier(
-            matrix,
-            labels,
-            len(self.classes_),
-            weights,
-            row_weights,
-            *self._C_and_nu(),
-            self._settings(),
-            monitor,
-            folds,
-            None if start is None else self._sign * start,
-        )
-
-    def _store_solution(self, X: Any, matrix: KernelMatrix, model: Solution) -> str | None:
-        dual_coef = model.dual_coef if len(self.classes_) > 2 else -model.dual_coef
-        intercept = self._sign * model.outcomes.intercept
-        self.probA_, self.probB_ = model.sigmoids
-        self._store_model(X, matrix, model.support, dual_coef, intercept, model.n_support)
+    def _store(self, model: KernelModel, X: Any, matrix: KernelMatrix) -> str | None:
+        self.probA_, self.probB_ = np.zeros((2, 0)) if model.sigmoids is None else model.sigmoids
+        self._has_weight = model.has_weight
+        self._store_model(model, X, matrix)
         return self._store_outcomes(model.outcomes, as_arrays=True)
 
-    def _voter(self) -> PairVoter:
-        order = self._imported.get("order")
-        return PairVoter(
-            self._expansion, self.intercept_, len(self.classes_), self._sign, order, take_rows
-        )
+    def _output(self, method: str, model: KernelModel, values: Floats, n_threads: int) -> Any:
+        n_classes = len(self.classes_)
+        if method == "predict":
+            if self._breaks_ties():
+                return self.classes_.take(class_scores(values, n_classes).argmax(axis=0))
+            return self.classes_.take(model.vote(values))
+        if method == "decision_function":
+            if n_classes == 2:
+                return -values[0]
+            if self.decision_function_shape == "ovr":
+                values = class_scores(values, n_classes)
+            return np.ascontiguousarray(values.T)
+        if model.sigmoids is None:
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False"
+            )
+        probabilities = model.probabilities(values, n_threads)
+        with np.errstate(divide="ignore"):
+            return probabilities if method == "predict_proba" else np.log(probabilities)
 
-    def _pair_values(self, X: Any, n_threads: int, monitor: Monitor) -> Floats:
-        return self._voter().pair_values(X, n_threads, monitor)
+    def _breaks_ties(self) -> bool:
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        return self.break_ties and len(self.classes_) > 2
 
     @blockwise
     def decision_function(self, X: Any) -> Floats:
@@ -122,54 +111,28 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
             column for each pair (``"ovo"``), or for each class its votes plus a fraction that
             breaks ties (``"ovr"``).
         """
-
-        def decide(batch: Any, n_threads: int, monitor: Monitor) -> Floats:
-            values = self._values(batch, n_threads, monitor)
-            if len(self.classes_) == 2:
-                return values[0]
-            if self.decision_function_shape == "ovr":
-                values = class_scores(values, len(self.classes_))
-            return np.ascontiguousarray(values.T)
-
-        return self._map_batches(X, decide)
+        return self._apply("decision_function", X)
 
     @blockwise
     def predict(self, X: Any) -> NDArray[Any]:
         """The class of each row, by the votes of the pairs."""
-        if self.break_ties and self.decision_function_shape == "ovo":
-            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        labels = self._map_batches(X, self._labels)
-        return self.classes_.take(labels)
-
-    def _labels(self, X: Any, n_threads: int, monitor: Monitor) -> Indices:
-        n_classes = len(self.classes_)
-        if self.break_ties and n_classes > 2:
-            return class_scores(self._values(X, n_threads, monitor), n_classes).argmax(axis=0)
-        return self._voter().labels(X, n_threads, monitor)
+        model = self._fitted_model()
+        if self._breaks_ties():
+            return self._apply("predict", X)
+        labels = partial(model.labels, take_rows=take_rows)
+        return self.classes_.take(self._map_batches(model, labels, X))
 
     @available_if(_has_probability)
     @blockwise
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each class. Near a boundary, the largest may not be `predict`'s."""
-
-        def probabilities(batch: Any, n_threads: int, monitor: Monitor) -> Floats:
-            if not self.probA_.size:
-                raise NotFittedError(
-                    "predict_proba is not available when fitted with probability=False"
-                )
-            like_libsvm = self._imported.get("like_libsvm", False)
-            return self._voter().probabilities(
-                self.probA_, self.probB_, self._has_weight, like_libsvm, batch, n_threads, monitor
-            )
-
-        return self._map_batches(X, probabilities)
+        return self._apply("predict_proba", X)
 
     @available_if(_has_probability)
     @blockwise
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of `predict_proba`."""
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+        return self._apply("predict_log_proba", X)
 
     def slack(self, X: Any, y: ArrayLike) -> Floats:
         """How far each row falls short of its margin: ``max(0, 1 - sign * decision value)``.
@@ -179,7 +142,8 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         slack : ndarray of shape (n_samples,) or (n_samples, n_classes)
             With more than two classes, a column for each opposing class; a row's own is zero.
         """
-        values = self._map_batches(X, lambda *batch: self._pair_values(*batch).T)
+        model = self._fitted_model()
+        values = self._map_batches(model, lambda *batch: model.values(*batch).T, X)
         truth = column_or_1d(y)
         check_length("y", truth, len(values))
         if not np.isin(truth, self.classes_).all():

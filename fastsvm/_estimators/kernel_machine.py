@@ -1,10 +1,10 @@
 """What the kernel machines share: from parameters and X to a kernel, and from a fit to attributes.
 
 A fitted estimator's state is plain arrays and numbers, so that pickles outlive changes to the
-package's layout. The evaluator is rebuilt from that state.
+package's layout. Its `KernelModel` is rebuilt from that state.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from types import MappingProxyType
 from typing import Any, ClassVar, Self
@@ -17,28 +17,22 @@ from sklearn.base import clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from fastsvm._dual.trainer import Outcome, Settings
-from fastsvm._estimators.base import ExpansionSVM
+from fastsvm._dual.problem import Outcomes
+from fastsvm._dual.trainer import Settings
+from fastsvm._estimators.base import KernelModelSVM
 from fastsvm._estimators.callable_kernel import callable_matrix, count_rows, evaluate, take_rows
 from fastsvm._estimators.parameters import KERNEL_RULES
 from fastsvm._estimators.tunable_kernel import TunableKernel
 from fastsvm._estimators.validation import check_samples
-from fastsvm._kernels.matrices import FormulaMatrix, Kernel, KernelMatrix
-from fastsvm._model.expansion import ColumnExpansion, Expansion, LinearExpansion
-from fastsvm._model.prediction import (
-    AnyWidthExpansion,
-    build_expansion,
-    decision_values,
-    dense,
-    expansion_weights,
-    map_batches,
-    solver_centre,
-    uncentred,
-)
-from fastsvm._runtime.arrays import Floats, Indices
+from fastsvm._kernels.matrices import FormulaMatrix, KernelMatrix, kernel_matrix
+from fastsvm._kernels.table import Kernel, needs_non_negative
+from fastsvm._model.expansion import AnyWidthExpansion, LinearExpansion
+from fastsvm._model.model import KernelModel
+from fastsvm._runtime.arrays import Floats, Indices, dense
 from fastsvm._runtime.parallel import thread_count
 from fastsvm._runtime.threads import Monitor
-from fastsvm._train.training import Solution, kernel_matrix, solver_settings, why_unconverged
+from fastsvm._train.fit import fit, solver_settings, why_unconverged, with_vectors
+from fastsvm._train.task import Task
 
 
 def _csr(*arguments: Any, **keywords: Any) -> Any:
@@ -47,7 +41,7 @@ def _csr(*arguments: Any, **keywords: Any) -> Any:
     return (sp.csr_array if as_array else sp.csr_matrix)(*arguments, **keywords)
 
 
-class KernelMachine(ExpansionSVM):
+class KernelMachine(KernelModelSVM):
     _rules = KERNEL_RULES
     # Whether each problem's dual coefficients sum to zero.
     _balanced: ClassVar[bool] = True
@@ -65,6 +59,8 @@ class KernelMachine(ExpansionSVM):
     support_: Indices
     _n_support: Indices
     _centre: Floats | None
+    probA_: Floats
+    probB_: Floats
     # Only a model that was trained elsewhere has this. It holds what the model needs in order to
     # keep giving LIBSVM's answers: "order", "like_libsvm", "any_width", "first_index", "sigma"
     # and "density_marks", each where it applies.
@@ -84,8 +80,13 @@ class KernelMachine(ExpansionSVM):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.input_tags.sparse = self.kernel != "precomputed"
-        tags.input_tags.positive_only = self.kernel == "chi2"
+        tags.input_tags.positive_only = needs_non_negative(self.kernel)
         return tags
+
+    @property
+    def _sign(self) -> float:
+        """Turns the model's decision values into the estimator's."""
+        return 1.0
 
     @property
     def n_support_(self) -> Indices:
@@ -96,33 +97,37 @@ class KernelMachine(ExpansionSVM):
     @property
     def coef_(self) -> Any:
         """The weight of each feature. It is read-only, and exists only with a linear kernel."""
-        expansion = getattr(self, "_expansion", None)
+        expansion = self._model.expansion if self.__sklearn_is_fitted__() else None
         if isinstance(expansion, AnyWidthExpansion):
             expansion = expansion.own
         if self.kernel != "linear" or not isinstance(expansion, LinearExpansion):
             raise AttributeError("coef_ is only available after fitting with a linear kernel")
-        coef = expansion.coef()
+        coef = self._sign * expansion.coef()
         coef = _csr(coef) if sp.issparse(self.support_vectors_) else coef
         (coef.data if sp.issparse(coef) else coef).flags.writeable = False
         return coef
 
     def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None, monitor: Monitor) -> str | None:
         X = self._check_X(X, self.kernel, reset=True)
-        targets = self._prepare(y, sample_weight, count_rows(X))
+        task = self._task(y, sample_weight, count_rows(X))
+        if self.warm_start and self.__sklearn_is_fitted__():
+            task = task.starting_from(self._model)
         matrix = self._kernel_matrix(X)
-        return self._store_solution(X, matrix, self._train(targets, matrix, monitor))
+        [model] = fit(matrix, task, self._settings(), monitor)
+        return self._store(model, X, matrix)
 
-    # A search calls these three steps itself, to share the first two between its candidates.
+    # A search calls these steps itself, to share them between its candidates.
 
-    def _prepare(self, y: Any, sample_weight: ArrayLike | None, n_samples: int) -> tuple[Any, ...]:
-        """Check y and the weights, and return them as `_train` takes them."""
+    def _task(self, y: Any, sample_weight: ArrayLike | None, n_samples: int) -> Task:
+        """Check y and the weights, and say what is to be learnt."""
         raise NotImplementedError
 
-    def _train(self, targets: tuple[Any, ...], matrix: KernelMatrix, monitor: Monitor) -> Solution:
+    def _store(self, model: KernelModel, X: Any, matrix: KernelMatrix) -> str | None:
+        """Set the fitted attributes from what `fit` found. If not converged, return the reason."""
         raise NotImplementedError
 
-    def _store_solution(self, X: Any, matrix: KernelMatrix, model: Solution) -> str | None:
-        """Set the fitted attributes. If not converged, return the reason."""
+    def _output(self, method: str, model: KernelModel, values: Floats, n_threads: int) -> Any:
+        """What a public method returns for a batch with these decision values."""
         raise NotImplementedError
 
     def _check_X(self, X: Any, kernel: Any, *, reset: bool) -> Any:
@@ -149,8 +154,8 @@ class KernelMachine(ExpansionSVM):
                 raise ValueError(
                     f"X has {X.shape[1]} columns, but training row {needed} is a support vector."
                 )
-        if kernel == "chi2" and X.min() < 0:
-            raise ValueError("Negative values in data: the chi2 kernel needs X >= 0.")
+        if needs_non_negative(kernel) and X.min() < 0:
+            raise ValueError(f"Negative values in data: the {kernel} kernel needs X >= 0.")
         return X
 
     def _kernel_matrix(self, X: Any) -> KernelMatrix:
@@ -164,31 +169,13 @@ class KernelMachine(ExpansionSVM):
             self.tol, self.max_iter, self.shrinking, self.cache_size, self.n_jobs
         )
 
-    def _previous_solution(self, n_rows: int, n_samples: int) -> Floats | None:
-        """With `warm_start`, the last `dual_coef_`, spread over the rows now being fitted."""
-        if not (self.warm_start and hasattr(self, "dual_coef_")):
-            return None
-        if self.dual_coef_.shape[0] != n_rows:
-            return None
-        start, kept = np.zeros((n_rows, n_samples)), self.support_ < n_samples
-        start[:, self.support_[kept]] = dense(self.dual_coef_)[:, kept]
-        return start
-
-    def _store_model(
-        self,
-        X: Any,
-        matrix: KernelMatrix,
-        support: Indices,
-        dual_coef: Floats,
-        intercept: Floats,
-        n_support: Sequence[int] | Indices,
-    ) -> None:
-        n_samples = count_rows(X)
+    def _store_model(self, model: KernelModel, X: Any, matrix: KernelMatrix) -> None:
+        n_samples, support = count_rows(X), model.support
         index_type: Any = np.int32 if n_samples < 2**31 else np.int64
         self.shape_fit_ = getattr(X, "shape", (n_samples,))
         self.support_ = support.astype(index_type)
-        self._n_support = np.array(n_support, dtype=index_type)
-        self.dual_coef_, self.intercept_ = dual_coef, intercept
+        self._n_support = model.n_support.astype(index_type)
+        self.dual_coef_ = model.dual_coef if self._sign > 0 else -model.dual_coef
         # Later changes to the parameters must not change a fitted model.
         self._kernel = clone(self.kernel) if hasattr(self.kernel, "get_params") else self.kernel
         self._degree, self._coef0 = int(self.degree), float(self.coef0)
@@ -198,53 +185,76 @@ class KernelMachine(ExpansionSVM):
             self.support_vectors_ = np.empty((0, 0))
         elif sp.issparse(X):
             self.support_vectors_ = _csr(X[support], dtype=np.float64)
-            self.dual_coef_ = _csr(dual_coef)
+            self.dual_coef_ = _csr(self.dual_coef_)
         else:
             self.support_vectors_ = X.take(support, axis=0).astype(np.float64, copy=False)
-        self._centre = solver_centre(matrix)
         self.__dict__.pop("_imported", None)
-        self._expansion = self._build_expansion()
-        if self._centre is not None:
-            self.intercept_ = uncentred(intercept, self._expansion, self._centre)
+        self._model = with_vectors(model, matrix, *self._kernel_and_vectors())
+        self.intercept_, self._centre = self._sign * self._model.intercept, matrix.centre
 
-    def _weights(self) -> Any:
-        return expansion_weights(dense(self.dual_coef_), self._n_support)
-
-    def _build_expansion(self) -> Expansion:
-        weights = self._weights()
+    def _kernel_and_vectors(self) -> tuple[Any, Any]:
         if callable(self._kernel):
-            return ColumnExpansion(
-                partial(evaluate, self._kernel, right=self._support_rows), weights
-            )
-        kernel = Kernel(self._kernel, self._gamma, self._degree, self._coef0)
-        if self._imported.get("any_width") and self._kernel != "precomputed":
-            return AnyWidthExpansion(kernel, self.support_vectors_, weights)
-        return build_expansion(kernel, self.support_vectors_, self.support_, weights, self._centre)
+            return partial(evaluate, self._kernel), self._support_rows
+        return Kernel(self._kernel, self._gamma, self._degree, self._coef0), self.support_vectors_
 
-    def _store_outcomes(self, outcomes: Outcome, *, as_arrays: bool) -> str | None:
+    def _build_model(self) -> KernelModel:
+        fitted, imported = vars(self), self._imported
+        return KernelModel(
+            self.support_,
+            self._n_support,
+            dense(self.dual_coef_) if self._sign > 0 else -dense(self.dual_coef_),
+            self._sign * self.intercept_,
+            *self._kernel_and_vectors(),
+            centre=self._centre,
+            sigmoids=np.array([self.probA_, self.probB_])
+            if len(fitted.get("probA_", ()))
+            else None,
+            has_weight=fitted.get("_has_weight"),
+            order=imported.get("order"),
+            like_libsvm=imported.get("like_libsvm", False),
+            any_width=imported.get("any_width", False),
+            laplace_scale=imported.get("sigma"),
+            density_marks=imported.get("density_marks"),
+        ).compiled()
+
+    def _store_outcomes(self, outcomes: Outcomes, *, as_arrays: bool) -> str | None:
         """Record how each problem ended, and return the reason if any did not converge."""
-        violation, stops, n_iter = outcomes.kkt_violation.copy(), outcomes.stop, outcomes.n_iter
-        objective = outcomes.duality_gap - outcomes.dual_objective
+        violation, gap, n_iter = (
+            outcomes[key] for key in ("kkt_violation", "duality_gap", "n_iter")
+        )
         with np.errstate(divide="ignore"):
-            margin = 2 / np.sqrt(np.maximum(outcomes.squared_norm, 0))
+            margin = 2 / np.sqrt(np.maximum(outcomes["squared_norm"], 0))
         n_iter = n_iter.astype(np.int32 if n_iter.max() < 2**31 else np.int64)
         self.objective_, self.dual_gap_, self.kkt_violation_, self.margin_, self.n_iter_ = (
             values if as_arrays else values.item()
-            for values in (objective, np.abs(outcomes.duality_gap), violation, margin, n_iter)
+            for values in (
+                gap - outcomes["dual_objective"],
+                abs(gap),
+                violation.copy(),
+                margin,
+                n_iter,
+            )
         )
-        self.fit_status_ = int(stops.any())
-        return why_unconverged(outcomes, self.tol, self.max_iter)
+        reason = why_unconverged(outcomes, self.tol, self.max_iter)
+        self.fit_status_ = int(reason is not None)
+        return reason
 
-    def _map_batches(self, X: Any, function: Callable[[Any, int, Monitor], Any]) -> Any:
-        """Check X, and join `function(batch, n_threads, monitor)` over its batches of rows."""
+    def _fitted_model(self) -> KernelModel:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         if sum(self._n_support.tolist()) != len(self.support_):
             raise ValueError(f"The internal representation of {type(self).__name__} was altered")
-        X = self._check_X(X, self._kernel, reset=False)
-        size = self._expansion.batch_size(X)
-        return map_batches(function, X, count_rows(X), size, thread_count(self.n_jobs), take_rows)
+        return self._model._replace(intercept=self._sign * self.intercept_)  # Users may shift it.
 
-    def _values(self, X: Any, n_threads: int, monitor: Monitor) -> Floats:
-        """Decision values of a checked batch, with a row for each output."""
-        return decision_values(self._expansion, self.intercept_, X, n_threads, monitor)
+    def _map_batches(self, model: KernelModel, function: Callable[..., Any], X: Any) -> Any:
+        """Check X, and join `function(batch, n_threads, monitor)` over its batches of rows."""
+        X = self._check_X(X, self._kernel, reset=False)
+        return model.map_batches(function, X, thread_count(self.n_jobs), take_rows)
+
+    def _apply(self, method: str, X: Any) -> Any:
+        model = self._fitted_model()
+
+        def output(batch: Any, n_threads: int, monitor: Monitor) -> Any:
+            return self._output(method, model, model.values(batch, n_threads, monitor), n_threads)
+
+        return self._map_batches(model, output, X)

@@ -1,5 +1,6 @@
 """OneClassSVM and SVDD."""
 
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,7 +9,6 @@ from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
 
-from fastsvm._dual.trainer import Outcome
 from fastsvm._estimators.blockwise import blockwise
 from fastsvm._estimators.callable_kernel import self_similarity
 from fastsvm._estimators.docstrings import documented
@@ -16,15 +16,16 @@ from fastsvm._estimators.kernel_machine import KernelMachine
 from fastsvm._estimators.validation import check_weights
 from fastsvm._kernels.matrices import KernelMatrix
 from fastsvm._model.expansion import FormulaExpansion
+from fastsvm._model.model import KernelModel
 from fastsvm._model.probability import inlier_probability
 from fastsvm._runtime.arrays import Floats, Indices
 from fastsvm._runtime.threads import Monitor
-from fastsvm._train.training import Solution, train_detector
+from fastsvm._train.task import Task
 
 
 class NoveltyDetector(OutlierMixin, KernelMachine):
     _balanced = False
-    _is_ball: ClassVar[bool]
+    _machine: ClassVar[str]
     nu: float
 
     def __init__(
@@ -50,41 +51,34 @@ class NoveltyDetector(OutlierMixin, KernelMachine):
         return super().fit(X, y, sample_weight)
 
     def _check_X(self, X: Any, kernel: Any, *, reset: bool) -> Any:
-        if self._is_ball and kernel == "precomputed":
+        if self._machine == "ball" and kernel == "precomputed":
             raise ValueError(
                 "SVDD needs k(x, x) for each new row, which a precomputed kernel does not give. "
                 "Pass the kernel as a function, or use OneClassSVM."
             )
         return super()._check_X(X, kernel, reset=reset)
 
-    def _prepare(self, y: Any, sample_weight: ArrayLike | None, n_samples: int) -> tuple[Any, ...]:
-        return (check_weights(sample_weight, n_samples),)
+    def _task(self, y: Any, sample_weight: ArrayLike | None, n_samples: int) -> Task:
+        return Task(self._machine, check_weights(sample_weight, n_samples), nu=float(self.nu))
 
-    def _train(self, targets: tuple[Any, ...], matrix: KernelMatrix, monitor: Monitor) -> Solution:
-        [weights] = targets
-        start = self._previous_solution(1, len(weights))
-        start = None if start is None else start[0]
-        return train_detector(
-            matrix, weights, float(self.nu), self._is_ball, self._settings(), monitor, start
-        )
+    def _store(self, model: KernelModel, X: Any, matrix: KernelMatrix) -> str | None:
+        model = self._interpret(model)
+        self._store_model(model, X, matrix)
+        return self._store_outcomes(model.outcomes, as_arrays=False)
 
-    def _store_solution(self, X: Any, matrix: KernelMatrix, model: Solution) -> str | None:
-        coef, outcome = self._interpret(model.dual_coef, model.outcomes)
-        self._store_model(X, matrix, model.support, coef, outcome.intercept.copy(), model.n_support)
-        return self._store_outcomes(outcome, as_arrays=False)
-
-    def _interpret(self, coef: Floats, outcome: Outcome) -> tuple[Floats, Outcome]:
+    def _interpret(self, model: KernelModel) -> KernelModel:
         """Set `offset_`, and put the solution in this estimator's scale."""
-        self.offset_ = -outcome.intercept
-        return coef, outcome
+        self.offset_ = -model.intercept
+        return model
 
-    def _decide(self, X: Any, n_threads: int, monitor: Monitor) -> Floats:
-        return self._values(X, n_threads, monitor)[0]
+    def _decide(self, model: KernelModel, X: Any, n_threads: int, monitor: Monitor) -> Floats:
+        return model.values(X, n_threads, monitor)[0]
 
     @blockwise
     def decision_function(self, X: Any) -> Floats:
         """Zero on the boundary, positive inside it and negative outside."""
-        return self._map_batches(X, self._decide)
+        model = self._fitted_model()
+        return self._map_batches(model, partial(self._decide, model), X)
 
     @blockwise
     def score_samples(self, X: Any) -> Floats:
@@ -118,7 +112,7 @@ class OneClassSVM(NoveltyDetector):
     """
 
     __module__ = "fastsvm"
-    _is_ball = False
+    _machine = "one_class"
 
     @available_if(lambda self: "density_marks" in self._imported)
     @blockwise
@@ -148,27 +142,24 @@ class SVDD(NoveltyDetector):
     """
 
     __module__ = "fastsvm"
-    _is_ball = True
+    _machine = "ball"
 
-    def _interpret(self, coef: Floats, outcome: Outcome) -> tuple[Floats, Outcome]:
-        total = coef.sum()
-        squared_centre = outcome.squared_norm / total**2
-        squared_radius = squared_centre + 2 * outcome.intercept / total
+    def _interpret(self, model: KernelModel) -> KernelModel:
+        total, outcomes = model.dual_coef.sum(), model.outcomes.copy()
+        for field, factor in (("squared_norm", 1), ("dual_objective", 2), ("duality_gap", 2)):
+            outcomes[field] = factor * outcomes[field] / total**2
+        squared_radius = outcomes["squared_norm"] + 2 * model.intercept / total
         self.radius_ = float(np.sqrt(max(squared_radius[0], 0)))
         self.offset_ = -squared_radius
-        return coef / total, outcome._replace(
-            intercept=outcome.intercept / total,
-            dual_objective=2 * outcome.dual_objective / total**2,
-            duality_gap=2 * outcome.duality_gap / total**2,
-            squared_norm=squared_centre,
-        )
+        coef, intercept = model.dual_coef / total, model.intercept / total
+        return model._replace(dual_coef=coef, intercept=intercept, outcomes=outcomes)
 
-    def _decide(self, X: Any, n_threads: int, monitor: Monitor) -> Floats:
+    def _decide(self, model: KernelModel, X: Any, n_threads: int, monitor: Monitor) -> Floats:
         if callable(self._kernel):
             diagonal = self_similarity(self._kernel, X)
-        elif isinstance(self._expansion, FormulaExpansion):
-            diagonal = self._expansion.self_similarity(X)
+        elif isinstance(model.expansion, FormulaExpansion):
+            diagonal = model.expansion.self_similarity(X)
         else:
             X = X.astype(np.float64, copy=False)
             diagonal = np.asarray((X.multiply(X) if sp.issparse(X) else X * X).sum(axis=1)).ravel()
-        return 2 * super()._decide(X, n_threads, monitor) - diagonal
+        return 2 * model.values(X, n_threads, monitor)[0] - diagonal

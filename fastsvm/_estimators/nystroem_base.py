@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags, assert_all_finite, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from fastsvm._estimators.base import ExpansionSVM
+from fastsvm._estimators.base import KernelModelSVM
 from fastsvm._estimators.blockwise import is_dask_array, whole_rows
 from fastsvm._estimators.callable_kernel import evaluate
 from fastsvm._estimators.linear_base import Fit, LinearSolverSVM
@@ -21,11 +21,12 @@ from fastsvm._estimators.parameters import (
     one_of,
 )
 from fastsvm._estimators.validation import check_samples
-from fastsvm._kernels.matrices import Kernel
+from fastsvm._kernels.gamma import resolve_gamma
+from fastsvm._kernels.table import Kernel, needs_non_negative
 from fastsvm._linear.streamed import BIAS, Stream
-from fastsvm._model.expansion import ColumnExpansion, Expansion, FormulaExpansion
+from fastsvm._model.model import KernelModel
 from fastsvm._nystroem.feature_map import AnyKernel, FeatureMap
-from fastsvm._nystroem.landmarks import Moments, choose_landmarks, moments, scale_gamma
+from fastsvm._nystroem.landmarks import Moments, choose_landmarks, moments, pooled
 from fastsvm._nystroem.source import FeatureStream, LocalSource, Source, as_matrix
 from fastsvm._runtime.arrays import Floats, Matrix
 from fastsvm._runtime.parallel import single_blas_thread, thread_count
@@ -87,7 +88,7 @@ def _inspect(non_negative: bool, rows: Any) -> Moments:
     return moments(_check_values(as_matrix(rows), non_negative))
 
 
-class BaseNystroem(ExpansionSVM, LinearSolverSVM):
+class BaseNystroem(KernelModelSVM, LinearSolverSVM):
     n_components: int
     landmarks: Any
     kernel: Any
@@ -98,7 +99,7 @@ class BaseNystroem(ExpansionSVM, LinearSolverSVM):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.positive_only = self.kernel == "chi2"
+        tags.input_tags.positive_only = needs_non_negative(self.kernel)
         return tags
 
     def _source(self, X: Any, monitor: Monitor) -> Source:
@@ -125,14 +126,11 @@ class BaseNystroem(ExpansionSVM, LinearSolverSVM):
         self, source: Source, weights: Floats, monitor: Monitor
     ) -> tuple[Floats | Stream, FeatureMap]:
         """Fix the kernel and the landmarks. The features are stored only if they fit the cache."""
-        blocks = source.survey(partial(_inspect, self.kernel == "chi2"))
+        blocks = source.survey(partial(_inspect, needs_non_negative(self.kernel)))
         # Later changes to the parameters must not change a fitted model.
         self._kernel = clone(self.kernel) if hasattr(self.kernel, "get_params") else self.kernel
         self._degree, self._coef0 = int(self.degree), float(self.coef0)
-        if self.gamma == "scale":
-            self._gamma = scale_gamma(blocks, source.shape[1])
-        else:
-            self._gamma = 1 / source.shape[1] if self.gamma == "auto" else float(self.gamma)
+        self._gamma = resolve_gamma(self.gamma, *source.shape, partial(pooled, blocks))
         with single_blas_thread():
             landmarks = self._landmarks(source, weights, monitor)
             feature_map = FeatureMap(self._fitted_kernel(), landmarks, monitor)
@@ -155,7 +153,7 @@ class BaseNystroem(ExpansionSVM, LinearSolverSVM):
                 f"landmarks has {given.shape[1]} features, but X has {source.shape[1]}."
             )
         given = check_samples(BaseEstimator(), given, reset=True).astype(np.float64)
-        return _check_values(given, self.kernel == "chi2")
+        return _check_values(given, needs_non_negative(self.kernel))
 
     def _solve(self, fit: Fit, feature_map: FeatureMap, monitor: Monitor) -> str | None:
         model = self._run(fit, monitor, bias=BIAS, l1=False, start=None, keep_duals=False)
@@ -163,7 +161,7 @@ class BaseNystroem(ExpansionSVM, LinearSolverSVM):
         with single_blas_thread():
             self.dual_coef_ = model.weights[:, :-1] @ feature_map.whitener.T
         self.intercept_ = BIAS * model.weights[:, -1]
-        self._expansion = self._build_expansion()
+        self._model = self._build_model()
         return self._explain(model)
 
     def _fitted_kernel(self) -> AnyKernel:
@@ -171,12 +169,13 @@ class BaseNystroem(ExpansionSVM, LinearSolverSVM):
             return partial(evaluate, self._kernel)
         return Kernel(self._kernel, self._gamma, self._degree, self._coef0)
 
-    def _build_expansion(self) -> Expansion:
-        kernel, coef = self._fitted_kernel(), self.dual_coef_
-        weights = coef[0] if len(coef) == 1 else sp.csr_array(coef.T)
-        if isinstance(kernel, Kernel):
-            return FormulaExpansion(kernel, self.landmarks_, weights)
-        return ColumnExpansion(lambda X: kernel(X, self.landmarks_), weights)
+    def _build_model(self) -> KernelModel:
+        support, n_support = (
+            np.arange(self.dual_coef_.shape[1]),
+            np.array(self.dual_coef_.shape[1:]),
+        )
+        solution = self.dual_coef_, self.intercept_, self._fitted_kernel(), self.landmarks_
+        return KernelModel(support, n_support, *solution).compiled()
 
     def _scores(self, X: Any) -> Floats:
         """A vector for one output, and otherwise a column for each."""
@@ -184,19 +183,21 @@ class BaseNystroem(ExpansionSVM, LinearSolverSVM):
             check_is_fitted(self)
         if not _is_read_in_place(X) or X.size <= _BATCH_ENTRIES:
             X = check_samples(self, X, reset=False)
-            height, is_checked = self._expansion.batch_size(X), True
+            height, is_checked = self._model.expansion.batch_size(X), True
         else:
             check_samples(self, X[:1], reset=False)
-            height = min(self._expansion.batch_size(X), _BATCH_ENTRIES // X.shape[1] + 1)
+            height = min(self._model.expansion.batch_size(X), _BATCH_ENTRIES // X.shape[1] + 1)
             is_checked = False
         n_threads, monitor, n = thread_count(self.n_jobs), Monitor(), X.shape[0]
         scores = np.empty((n, len(self.intercept_)))
         with np.errstate(over="ignore", invalid="ignore"):
             for first in range(0, n, height):
                 batch = X if n <= height else X[first : first + height]
-                if not is_checked or self._kernel == "chi2":
-                    batch = _check_values(as_matrix(batch), self._kernel == "chi2")
-                scores[first : first + height] = self._expansion.values(batch, n_threads, monitor).T
+                if not is_checked or needs_non_negative(self._kernel):
+                    batch = _check_values(as_matrix(batch), needs_non_negative(self._kernel))
+                scores[first : first + height] = self._model.expansion.values(
+                    batch, n_threads, monitor
+                ).T
             scores += self.intercept_
         if not np.isfinite(scores).all():
             raise ValueError("The decision values overflow float64: X has very large values.")

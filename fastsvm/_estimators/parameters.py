@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastsvm._kernels.table import KERNELS
+
 
 class InvalidParameterError(ValueError, TypeError):
     """A parameter has the wrong type or value. It is both errors, as scikit-learn's is."""
@@ -61,8 +63,7 @@ COMMON_RULES: Mapping[str, Rule] = {
 
 KERNEL_RULES = {
     **COMMON_RULES,
-    "kernel": one_of("linear", "poly", "rbf", "sigmoid", "laplacian", "chi2", "precomputed")
-    | Rule("a callable", callable),
+    "kernel": one_of(*KERNELS, "precomputed") | Rule("a callable", callable),
     "degree": integer(0),
     "gamma": one_of("scale", "auto") | NON_NEGATIVE,
     "coef0": FINITE,

@@ -13,9 +13,9 @@ from fastsvm._estimators.kernel_machine import KernelMachine
 from fastsvm._estimators.parameters import KERNEL_RULES, POSITIVE
 from fastsvm._estimators.validation import check_targets, check_weights
 from fastsvm._kernels.matrices import KernelMatrix
+from fastsvm._model.model import KernelModel
 from fastsvm._runtime.arrays import Floats
-from fastsvm._runtime.threads import Monitor
-from fastsvm._train.training import Solution, train_regressor
+from fastsvm._train.task import Task
 
 
 class KernelRegressor(RegressorMixin, KernelMachine):
@@ -29,25 +29,19 @@ class KernelRegressor(RegressorMixin, KernelMachine):
         tags.target_tags.multi_output = True
         return tags
 
-    def _prepare(self, y: Any, sample_weight: ArrayLike | None, n_samples: int) -> tuple[Any, ...]:
-        values = np.atleast_2d(check_targets(self, y, n_samples, multi_output=True).T)
-        return values, check_weights(sample_weight, n_samples)
+    def _task(self, y: Any, sample_weight: ArrayLike | None, n_samples: int) -> Task:
+        targets = np.atleast_2d(check_targets(self, y, n_samples, multi_output=True).T)
+        weights, (epsilon, nu) = check_weights(sample_weight, n_samples), self._epsilon_and_nu()
+        return Task("regressor", weights, targets, (float(self.C),), nu, epsilon)
 
-    def _train(self, targets: tuple[Any, ...], matrix: KernelMatrix, monitor: Monitor) -> Solution:
-        values, weights = targets
-        epsilon, nu = self._epsilon_and_nu()
-        starts = self._previous_solution(*values.shape)
-        return train_regressor(
-            matrix, values, weights, self.C, epsilon, nu, self._settings(), monitor, starts
-        )
-
-    def _store_solution(self, X: Any, matrix: KernelMatrix, model: Solution) -> str | None:
-        outcomes = model.outcomes
-        widths = self._epsilon_and_nu()[0] - outcomes.width
+    def _store(self, model: KernelModel, X: Any, matrix: KernelMatrix) -> str | None:
+        widths = self._epsilon_and_nu()[0] - model.outcomes["width"]
         self.epsilon_ = widths if len(widths) > 1 else widths.item()
-        intercept = outcomes.intercept.copy()
-        self._store_model(X, matrix, model.support, model.dual_coef, intercept, model.n_support)
-        return self._store_outcomes(outcomes, as_arrays=len(widths) > 1)
+        self._store_model(model, X, matrix)
+        return self._store_outcomes(model.outcomes, as_arrays=len(widths) > 1)
+
+    def _output(self, method: str, model: KernelModel, values: Floats, n_threads: int) -> Any:
+        return values[0] if len(values) == 1 else np.ascontiguousarray(values.T)
 
     @property
     def laplace_scale_(self) -> float:
@@ -59,8 +53,7 @@ class KernelRegressor(RegressorMixin, KernelMachine):
     @blockwise
     def predict(self, X: Any) -> Floats:
         """A value for each row, or a column for each target if there are several."""
-        values = self._map_batches(X, lambda *batch: self._values(*batch).T)
-        return values[:, 0] if values.shape[1] == 1 else np.ascontiguousarray(values)
+        return self._apply("predict", X)
 
     def slack(self, X: Any, y: ArrayLike) -> Floats:
         """How far each target lies outside the tube: ``max(0, |y - predict(X)| - epsilon_)``."""

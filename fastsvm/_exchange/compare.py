@@ -16,8 +16,8 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from fastsvm._estimators.callable_kernel import count_rows, take_rows
 from fastsvm._estimators.kernel_machine import KernelMachine, dense
 from fastsvm._estimators.validation import check_weights
+from fastsvm._model.pairs import pair_weights
 from fastsvm._runtime.arrays import Floats
-from fastsvm._train.pairs import pair_weights
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 from fastsvm._estimators.callable_kernel import take_rows
 from fastsvm._exchange.libsvm_arrays import NAMES, adopt, export
 from fastsvm._exchange.state import assemble, class_named
-from fastsvm._files.models import LibsvmModel
-from fastsvm._kernels.matrices import Kernel
-from fastsvm._model.prediction import dense
+from fastsvm._files.models import ModelFile
+from fastsvm._kernels.table import Kernel
+from fastsvm._model.model import KernelModel
+from fastsvm._runtime.arrays import dense
 
 _LINEAR = ("LinearSVC", "LinearSVR")
 _COMMON = ("classes_", "n_features_in_", "feature_names_in_", "n_iter_")
@@ -44,14 +45,14 @@ def _converted(model: Any, convert: Callable[[Any], Any]) -> Any:
     return pipeline
 
 
-def _sparse_arrays(source: LibsvmModel) -> tuple[Any, Any]:
+def _sparse_arrays(source: KernelModel) -> tuple[Any, Any]:
     """scikit-learn reads `data` alone, so it needs every coefficient stored, and 32-bit indices."""
-    vectors, (n_rows, n_vectors) = sp.csr_matrix(source.vectors), source.coef.shape
+    vectors, (n_rows, n_vectors) = sp.csr_matrix(source.vectors), source.dual_coef.shape
     vectors.indices, vectors.indptr = (
         a.astype(np.int32) for a in (vectors.indices, vectors.indptr)
     )
     layout = np.tile(np.arange(n_vectors), n_rows), n_vectors * np.arange(n_rows + 1)
-    return vectors, sp.csr_matrix((source.coef.ravel(), *layout), shape=source.coef.shape)
+    return vectors, sp.csr_matrix((source.dual_coef.ravel(), *layout), shape=source.dual_coef.shape)
 
 
 def _to_sklearn(model: Any, sparse: bool | None) -> Any:
@@ -63,11 +64,12 @@ def _to_sklearn(model: Any, sparse: bool | None) -> Any:
             vars(result).update(_attributes(model, _OF_LINEAR))
             result.coef_ = result.coef_ if sparse is not False else dense(result.coef_)
             return result
-    source = export(model, "sklearn.svm")
-    kernel, counterpart = source.kernel, getattr(sklearn.svm, NAMES[source.svm_type])
+    svm_type, labels, source = export(model, "sklearn.svm")
+    kernel, counterpart = source.kernel, getattr(sklearn.svm, NAMES[svm_type])
     result = counterpart(**_shared_parameters(model, counterpart))
     result.set_params(kernel=kernel.name, degree=kernel.degree, coef0=kernel.coef0)
-    has_sigmoids = source.labels is not None and source.has_probability
+    has_sigmoids = source.sigmoids is not None
+    prob_a, prob_b = np.empty((2, 0)) if source.sigmoids is None else source.sigmoids
     if has_sigmoids:
         result.set_params(probability=True)
     n_vectors, is_stored = len(model.support_), kernel.name == "precomputed"
@@ -77,9 +79,9 @@ def _to_sklearn(model: Any, sparse: bool | None) -> Any:
     if is_sparse:
         vectors, coef = _sparse_arrays(source)
     else:
-        vectors, coef = dense(model.support_vectors_), np.ascontiguousarray(source.coef)
-    sign = getattr(model, "_sign", 1.0)
-    n_support = source.n_support if source.labels is not None else [n_vectors] * 2
+        vectors, coef = dense(model.support_vectors_), np.ascontiguousarray(source.dual_coef)
+    sign = model._sign
+    n_support = source.n_support if labels is not None else [n_vectors] * 2
     vars(result).update(
         {"n_features_in_": width, "shape_fit_": (width if is_stored else n_vectors, width)},
         fit_status_=0,
@@ -88,12 +90,12 @@ def _to_sklearn(model: Any, sparse: bool | None) -> Any:
         dual_coef_=sign * coef,
         intercept_=model.intercept_,
         _dual_coef_=coef,
-        _intercept_=-source.rho,
+        _intercept_=source.intercept,
         _n_support=np.array(n_support, dtype=np.int32),
         _gamma=kernel.gamma,
         _sparse=is_sparse,
-        _probA=source.prob_a if has_sigmoids else np.empty(0),
-        _probB=source.prob_b if has_sigmoids else np.empty(0),
+        _probA=prob_a,
+        _probB=prob_b,
         _effective_probability=has_sigmoids,
     )
     vars(result).update(_attributes(model, _OF_KERNEL))
@@ -121,15 +123,15 @@ def _adopt_kernel_machine(model: Any, name: str, parameters: dict[str, Any]) -> 
     n_vectors = len(model.support_)
     if labels is not None and len(model._n_support) < len(labels):
         raise ValueError("scikit-learn left out a class of weight zero, and mixes up the others")
-    source = LibsvmModel(
-        next(svm_type for svm_type in NAMES if NAMES[svm_type] == name),
-        Kernel(model.kernel, model._gamma, model.degree, model.coef0),
-        dense(model._dual_coef_),
-        -model._intercept_,
-        model.support_vectors_,
+    svm_type = next(svm_type for svm_type in NAMES if NAMES[svm_type] == name)
+    source = KernelModel(
+        model.support_,
         np.array([n_vectors]) if labels is None else model._n_support,
-        labels,
-        *((model._probA, model._probB) if has_sigmoids else ()),
+        dense(model._dual_coef_),
+        model._intercept_,
+        Kernel(model.kernel, model._gamma, model.degree, model.coef0),
+        model.support_vectors_,
+        sigmoids=np.array([model._probA, model._probB]) if has_sigmoids else None,
     )
     attributes = _attributes(model, _OF_KERNEL)
     if callable(model.kernel):
@@ -137,7 +139,7 @@ def _adopt_kernel_machine(model: Any, name: str, parameters: dict[str, Any]) -> 
     if name == "SVR":
         attributes["epsilon_"] = float(model.epsilon)
     imported = {"like_libsvm": True} if has_sigmoids else {}
-    return adopt(source, model.support_, parameters, attributes, imported)
+    return adopt(ModelFile(svm_type, labels, source), parameters, attributes, **imported)
 
 
 def to_sklearn(model: Any, *, sparse: bool | None = None) -> Any:

@@ -1,4 +1,4 @@
-"""Kernel machines to and from LIBSVM's plain arrays, which scikit-learn's models hold too."""
+"""Kernel machines to and from the five types of LIBSVM, which scikit-learn has too."""
 
 from typing import Any
 
@@ -6,10 +6,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from fastsvm._exchange.state import assemble, class_named
-from fastsvm._files.models import CLASSIFIERS, KERNEL_TYPES, REGRESSORS, LibsvmModel
-from fastsvm._kernels.matrices import Kernel
-from fastsvm._model.prediction import dense
-from fastsvm._runtime.arrays import Indices
+from fastsvm._files.models import KERNEL_TYPES, REGRESSORS, ModelFile
 
 NAMES = {
     "c_svc": "SVC",
@@ -22,8 +19,8 @@ NAMES = {
 _CERTAIN = 40.0
 
 
-def export(model: Any, owner: str) -> LibsvmModel:
-    """`vectors` is `support_vectors_`, or for a precomputed kernel `support_`."""
+def export(model: Any, owner: str) -> ModelFile:
+    """`owner` is what has to hold the model. Its `vectors` and `support` are the estimator's."""
     svm_type = next(
         (key for key, name in NAMES.items() if isinstance(model, class_named(name))), None
     )
@@ -38,61 +35,48 @@ def export(model: Any, owner: str) -> LibsvmModel:
         raise ValueError(f"{owner} cannot hold {kernel}, only {', '.join(KERNEL_TYPES)}.")
     if svm_type in REGRESSORS and len(model.intercept_) > 1:
         raise ValueError(f"{owner} cannot hold several targets: fit a model for each.")
-    sign = getattr(model, "_sign", 1.0)
-    extras: dict[str, Any] = {"density_marks": model._imported.get("density_marks")}
-    if "sigma" in model._imported:
-        extras["prob_a"] = np.array([model._imported["sigma"]])
-    if svm_type in CLASSIFIERS:
-        extras["labels"] = model.classes_
-        if len(model.probA_):  # Here a class with no weight is left out, and there it must lose.
-            first, second = model._has_weight[np.array(np.triu_indices(len(model.classes_), 1))]
-            extras |= {
-                "prob_a": model.probA_,
-                "prob_b": model.probB_ + _CERTAIN * (1.0 * second - first),
-            }
-    return LibsvmModel(
-        svm_type,
-        Kernel(model._kernel, model._gamma, model._degree, model._coef0),
-        sign * dense(model.dual_coef_) + 0.0,
-        0.0 - sign * model.intercept_,
-        model.support_ if model._kernel == "precomputed" else model.support_vectors_,
-        model._n_support,
-        **extras,
-    )
+    fitted = model._fitted_model()._replace(expansion=None)
+    fitted = fitted._replace(dual_coef=fitted.dual_coef + 0.0)  # No negative zeros.
+    if fitted.sigmoids is not None:  # Here a class with no weight is left out; there it must lose.
+        first, second = fitted.has_weight[np.array(np.triu_indices(len(model.classes_), 1))]
+        a, b = fitted.sigmoids
+        fitted = fitted._replace(sigmoids=np.array([a, b + _CERTAIN * (1.0 * second - first)]))
+    return ModelFile(svm_type, getattr(model, "classes_", None), fitted)
 
 
 def adopt(
-    source: LibsvmModel,
-    support: Indices,
-    parameters: dict[str, Any],
-    attributes: dict[str, Any],
-    imported: dict[str, Any],
+    source: ModelFile, parameters: dict[str, Any], attributes: dict[str, Any], **imported: Any
 ) -> Any:
     """The estimator for a model with sorted labels, in the terms of `export`."""
-    sign = -1.0 if source.labels is not None and len(source.labels) == 2 else 1.0
+    svm_type, labels, model = source
+    sign = -1.0 if labels is not None and len(labels) == 2 else 1.0
     fitted = {
-        "_kernel": source.kernel.name,
-        "_gamma": float(source.kernel.gamma),
-        "_degree": int(source.kernel.degree),
-        "_coef0": float(source.kernel.coef0),
-        "support_": support,
-        "_n_support": source.n_support,
-        "support_vectors_": source.vectors,
-        "dual_coef_": sign * source.coef,
-        "intercept_": -sign * source.rho,
-        "offset_": source.rho,
+        "_kernel": model.kernel.name,
+        "_gamma": float(model.kernel.gamma),
+        "_degree": int(model.kernel.degree),
+        "_coef0": float(model.kernel.coef0),
+        "support_": model.support,
+        "_n_support": model.n_support,
+        "support_vectors_": model.vectors,
+        "dual_coef_": sign * model.dual_coef,
+        "intercept_": sign * model.intercept,
+        "offset_": -model.intercept,
     }
-    if source.labels is not None:
+    if labels is not None:
+        a, b = np.empty((2, 0)) if model.sigmoids is None else model.sigmoids
         fitted |= {
-            "classes_": source.labels,
-            "_has_weight": np.ones(len(source.labels), dtype=bool),
-            "probA_": np.empty(0) if source.prob_a is None else source.prob_a,
-            "probB_": np.empty(0) if source.prob_b is None else source.prob_b,
+            "classes_": labels,
+            "_has_weight": np.ones(len(labels), bool),
+            "probA_": a,
+            "probB_": b,
         }
         parameters = parameters | {"probability": source.has_probability}
-    elif source.prob_a is not None:
-        imported = imported | {"sigma": float(source.prob_a[0])}
-    if source.density_marks is not None:
-        imported = imported | {"density_marks": source.density_marks}
-    fitted |= attributes | {"_imported": imported or None}
-    return assemble(NAMES[source.svm_type], parameters, fitted)
+    extras = {
+        "order": model.order,
+        "sigma": model.laplace_scale,
+        "density_marks": model.density_marks,
+    }
+    imported |= {name: value for name, value in extras.items() if value is not None}
+    return assemble(
+        NAMES[svm_type], parameters, fitted | attributes | {"_imported": imported or None}
+    )

@@ -6,34 +6,38 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastsvm._files.data import check_count
-from fastsvm._files.models import LibsvmModel, are_labels, read_model, write_model
+from fastsvm._files.models import ModelFile, are_labels, read_model, write_model
 from fastsvm._files.streams import File, name_of
 from fastsvm._files.text_rows import MAX_INDEX
-from fastsvm._model.prediction import reordered_pairs
+from fastsvm._model.pairs import reordered_pairs
 from fastsvm._runtime.arrays import Indices, Matrix
 
 
-def _reordered(model: LibsvmModel, order: Indices) -> LibsvmModel:
+def _reordered(contents: ModelFile, order: Indices) -> ModelFile:
     """The same classifier, with its class order[i] in place i."""
-    assert model.labels is not None
+    svm_type, labels, model = contents
     k, ends = len(order), model.n_support.cumsum()
     columns = [np.arange(ends[old] - model.n_support[old], ends[old]) for old in order]
     blocks = []
     for new, old in enumerate(order):
         others = np.delete(order, new)
         turned = (others > old) != (np.arange(k - 1) >= new)
-        block = model.coef[np.ix_(others - (others > old), columns[new])]
+        block = model.dual_coef[np.ix_(others - (others > old), columns[new])]
         blocks.append(np.where(turned[:, None], 0 - block, block))
     pairs, signs = reordered_pairs(order)
-    return model._replace(
-        coef=np.hstack(blocks),
-        rho=model.rho[pairs] * signs + 0.0,
-        vectors=model.vectors[np.concatenate(columns)],
+    moved = np.concatenate(columns)
+    if model.sigmoids is not None:
+        a, b = model.sigmoids[:, pairs]
+        model = model._replace(sigmoids=np.array([a, b * signs + 0.0]))
+    model = model._replace(
+        dual_coef=np.hstack(blocks),
+        intercept=model.intercept[pairs] * signs + 0.0,
+        support=model.support[moved],
+        vectors=None if model.kernel.name == "precomputed" else model.vectors[moved],
         n_support=model.n_support[order],
-        labels=model.labels[order],
-        prob_a=None if model.prob_a is None else model.prob_a[pairs],
-        prob_b=None if model.prob_b is None else model.prob_b[pairs] * signs + 0.0,
+        order=np.argsort(order),
     )
+    return ModelFile(svm_type, labels[order], model)
 
 
 def _shifted(X: Matrix, shift: int, width: int) -> Matrix:
@@ -82,10 +86,10 @@ def load_libsvm_model(
         order = np.argsort(source.labels)
         imported["like_libsvm"] = len(order) > 2
         if np.any(order[1:] < order[:-1]):
-            source, imported["order"] = _reordered(source, order), np.argsort(order)
-    kernel, vectors = source.kernel, source.vectors
+            source = _reordered(source, order)
+    kernel, vectors = source.model.kernel, source.model.vectors
     if kernel.name == "precomputed":
-        support, width = vectors - 1, int(vectors.max(initial=1))
+        support, width = source.model.support - 1, int(source.model.support.max(initial=1))
     else:
         uses_zero = bool(np.any(vectors.indices == 0))
         if uses_zero and zero_based is False:
@@ -101,7 +105,8 @@ def load_libsvm_model(
     if kernel.name not in ("linear", "precomputed"):
         parameters["gamma"] = kernel.gamma
     attributes = {} if n_features is None else {"n_features_in_": int(n_features)}
-    return adopt(source._replace(vectors=vectors), support, parameters, attributes, imported)
+    model = source.model._replace(vectors=vectors, support=support)
+    return adopt(source._replace(model=model), parameters, attributes, **imported)
 
 
 def save_libsvm_model(model: Any, file: File, *, zero_based: bool | None = None) -> None:
@@ -128,10 +133,11 @@ def save_libsvm_model(model: Any, file: File, *, zero_based: bool | None = None)
                 f"{kind} labels: {labels[:5].tolist()}. Encode them, or use fastsvm.save."
             )
         target = target._replace(labels=labels.astype(np.intp))
-    if target.kernel.name == "precomputed":
-        target = target._replace(vectors=target.vectors + 1)
+    fitted = target.model
+    if fitted.kernel.name == "precomputed":
+        fitted = fitted._replace(support=fitted.support + 1)
     else:
-        vectors = sp.csr_matrix(target.vectors)
+        vectors = sp.csr_matrix(fitted.vectors)
         if vectors.shape[1] > MAX_INDEX:
             raise ValueError(
                 f"The model has {vectors.shape[1]} features; the limit is {MAX_INDEX}."
@@ -139,6 +145,6 @@ def save_libsvm_model(model: Any, file: File, *, zero_based: bool | None = None)
         shift = (
             model._imported.get("first_index", 1) if zero_based is None else 1 - bool(zero_based)
         )
-        target = target._replace(vectors=_shifted(vectors, shift, vectors.shape[1] + shift))
-    order = model._imported.get("order")
+        fitted = fitted._replace(vectors=_shifted(vectors, shift, vectors.shape[1] + shift))
+    target, order = target._replace(model=fitted), fitted.order
     write_model(file, target if order is None else _reordered(target, order))

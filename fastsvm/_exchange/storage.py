@@ -11,8 +11,7 @@ from fastsvm._estimators.tunable_kernel import TunableKernel
 from fastsvm._exchange.state import ESTIMATORS, assemble, checked_state, class_named
 from fastsvm._files.archive import read_archive, unreadable, write_archive
 from fastsvm._files.streams import File, name_of
-from fastsvm._model.prediction import dense
-from fastsvm._runtime.arrays import Floats
+from fastsvm._runtime.arrays import Floats, dense
 from fastsvm._version import __version__
 
 _PROBE_ROWS = 4

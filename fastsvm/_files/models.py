@@ -1,4 +1,4 @@
-"""LIBSVM's model files as plain arrays."""
+"""LIBSVM's model files ."""
 
 import itertools
 import re
@@ -10,7 +10,7 @@ import numpy as np
 
 from fastsvm._files.faults import other_format, quoted
 from fastsvm._files.rows import (
-    Rows,
+    FileRows,
     blocks_of_lines,
     join,
     parse_blocks,
@@ -20,10 +20,11 @@ from fastsvm._files.rows import (
 )
 from fastsvm._files.streams import FormatError, fault_at, name_of, writer
 from fastsvm._files.text_rows import MAX_INDEX
-from fastsvm._kernels.matrices import Kernel
+from fastsvm._kernels.table import Kernel
+from fastsvm._model.model import KernelModel
+from fastsvm._model.pairs import MAX_CLASSES
 from fastsvm._model.probability import N_MARKS
-from fastsvm._runtime.arrays import Floats, Indices, Matrix
-from fastsvm._train.training import MAX_CLASSES
+from fastsvm._runtime.arrays import Floats, Indices
 
 # In the order of the numbers that -s and -t take.
 SVM_TYPES = ("c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr")
@@ -50,22 +51,20 @@ _NO_BREAK = b"#no line break\n"
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
 
 
-class LibsvmModel(NamedTuple):
+class ModelFile(NamedTuple):
+    """The columns of the model's CSR `vectors` are the file's indices. With a precomputed kernel,
+    its `support` has the serial numbers."""
+
     svm_type: str
-    kernel: Kernel
-    coef: Floats  # In the layout of `_train/pairs.py`.
-    rho: Floats
-    # CSR whose columns are the file's indices. With a precomputed kernel, serial numbers instead.
-    vectors: Matrix
-    n_support: Indices
-    labels: Indices | None = None
-    prob_a: Floats | None = None  # In regression, the scale of the errors' Laplace distribution.
-    prob_b: Floats | None = None
-    density_marks: Floats | None = None
+    labels: Any  # None unless it is a classifier.
+    model: KernelModel
 
     @property
     def has_probability(self) -> bool:
-        return self.prob_a is not None or self.density_marks is not None
+        model = self.model
+        return any(
+            p is not None for p in (model.sigmoids, model.laplace_scale, model.density_marks)
+        )
 
 
 def are_labels(values: Any) -> Any:
@@ -151,14 +150,11 @@ def _read_classes(header: _Header, n_classes: int, n_vectors: int) -> dict[str, 
     found: dict[str, Any] = {"labels": labels, "n_support": n_support}
     if header.fields.keys() & {"probA", "probB"}:
         n_pairs = n_classes * (n_classes - 1) // 2
-        found |= {
-            "prob_a": header.numbers("probA", n_pairs),
-            "prob_b": header.numbers("probB", n_pairs),
-        }
+        found["sigmoids"] = np.array([header.numbers(key, n_pairs) for key in ("probA", "probB")])
     return found
 
 
-def _read_serials(file: Any, rows: Rows) -> Indices:
+def _read_serials(file: Any, rows: FileRows) -> Indices:
     fits = (np.diff(rows.starts) == 1) & rows.has_index_zero()
     if fits.all():
         fits = are_labels(rows.values) & (rows.values >= 1)
@@ -168,7 +164,7 @@ def _read_serials(file: Any, rows: Rows) -> Indices:
     return rows.values.astype(np.intp)
 
 
-def _check_ending(file: Any, last_block: bytes, rows: Rows) -> None:
+def _check_ending(file: Any, last_block: bytes, rows: FileRows) -> None:
     """With no line break, a last row is known to be whole only if it ends as a full one does."""
     last_line = last_block.splitlines()[-1] + b"\n"
     if not (rows.n_rows and last_line.endswith(_NO_BREAK) and words_of(last_line)):
@@ -180,7 +176,7 @@ def _check_ending(file: Any, last_block: bytes, rows: Rows) -> None:
         raise fault_at(file, rows.lines[-1], cause)
 
 
-def read_model(file: Any) -> LibsvmModel:
+def read_model(file: Any) -> ModelFile:
     last_block = b""
     with closing(blocks_of_lines(file, _NO_BREAK)) as source:
         blocks = (last_block := block for block in source)
@@ -196,7 +192,7 @@ def read_model(file: Any) -> LibsvmModel:
         if svm_type in CLASSIFIERS:
             extras = _read_classes(header, n_classes, n_vectors)
         elif svm_type in REGRESSORS and "probA" in header.fields:
-            extras["prob_a"] = header.numbers("probA")
+            extras["laplace_scale"] = header.numbers("probA").item()
         elif svm_type == "one_class" and "prob_density_marks" in header.fields:
             extras["density_marks"] = marks = header.numbers("prob_density_marks", N_MARKS)
             if np.any(marks[1:] < marks[:-1]):
@@ -208,31 +204,42 @@ def read_model(file: Any) -> LibsvmModel:
             "total_sv", f"is {n_vectors}, but the file has {rows.n_rows} support vectors"
         )
     _check_ending(file, last_block, rows)
-    vectors = _read_serials(file, rows) if kernel.name == "precomputed" else rows.matrix(0)
-    coef = np.ascontiguousarray(rows.leading.T[: n_classes - 1])
-    return LibsvmModel(svm_type, kernel, coef, rho, vectors, **extras)
+    is_stored, labels = kernel.name == "precomputed", extras.pop("labels", None)
+    model = KernelModel(
+        support=_read_serials(file, rows) if is_stored else np.arange(n_vectors),
+        dual_coef=np.ascontiguousarray(rows.leading.T[: n_classes - 1]),
+        intercept=-rho,
+        kernel=kernel,
+        vectors=None if is_stored else rows.matrix(0),
+        like_libsvm=n_classes > 2,
+        any_width=True,
+        **extras,
+    )
+    return ModelFile(svm_type, labels, model)
 
 
-def write_model(file: Any, model: LibsvmModel) -> None:
+def write_model(file: Any, contents: ModelFile) -> None:
     """As LIBSVM writes it, but with every digit of the support vectors where it keeps eight."""
-    kernel, (n_rows, n_vectors) = model.kernel, model.coef.shape
+    svm_type, labels, model = contents
+    kernel, (n_rows, n_vectors) = model.kernel, model.dual_coef.shape
+    prob_a, prob_b = (None, None) if model.sigmoids is None else model.sigmoids
     fields = {
         **{key: [getattr(kernel, key)] for key in _KERNEL_FIELDS.get(kernel.name, ())},
         "nr_class": [n_rows + 1],
         "total_sv": [n_vectors],
-        "rho": model.rho,
-        "label": model.labels,
-        "probA": model.prob_a,
-        "probB": model.prob_b,
+        "rho": 0 - model.intercept,
+        "label": labels,
+        "probA": prob_a if model.laplace_scale is None else [model.laplace_scale],
+        "probB": prob_b,
         "prob_density_marks": model.density_marks,
-        "nr_sv": None if model.labels is None else model.n_support,
+        "nr_sv": None if labels is None else model.n_support,
     }
     if kernel.name == "precomputed":
-        entries = np.arange(n_vectors + 1), np.zeros(n_vectors, dtype=np.intp), model.vectors
+        entries = np.arange(n_vectors + 1), np.zeros(n_vectors, dtype=np.intp), model.support
     else:
         entries = model.vectors.indptr, model.vectors.indices, model.vectors.data
     with writer(file) as write:
-        write(f"svm_type {model.svm_type}\nkernel_type {KERNEL_TYPES[kernel.name]}\n".encode())
+        write(f"svm_type {svm_type}\nkernel_type {KERNEL_TYPES[kernel.name]}\n".encode())
         for key, values in fields.items():
             if values is not None and len(values):
                 write(f"{key} ".encode())
@@ -240,4 +247,4 @@ def write_model(file: Any, model: LibsvmModel) -> None:
             elif values is not None:  # One class has no pairs.
                 write(f"{key}\n".encode())
         write(b"SV\n")
-        write_rows(write, model.coef.T, entries, closing_space=True)
+        write_rows(write, model.dual_coef.T, entries, closing_space=True)

@@ -63,9 +63,6 @@ class FileRows(NamedTuple):
         return sp.csr_matrix((self.values, columns, self.starts), shape=shape)
 
 
-Rows = FileRows
-
-
 def join(parts: Sequence[FileRows], n_leading: int = 1) -> FileRows:
     if len(parts) <= 1:
         return parts[0] if parts else FileRows(*parse_rows(b"\n", n_leading)[0])

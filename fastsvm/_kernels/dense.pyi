@@ -1,5 +1,5 @@
-from fastsvm._kernels.tiles import FormulaEvaluator
 from fastsvm._kernels.samples import PackedSamples
+from fastsvm._kernels.tiles import FormulaEvaluator
 
 class DirectEvaluator(FormulaEvaluator): ...
 

@@ -77,6 +77,7 @@ cdef class BlasEvaluator(DenseEvaluator):
     The caller holds BLAS to one thread. In float32, `packed` may hold all the columns to be used.
     """
 
+    terms = ("product", "squared_difference")
     cdef public PackedSamples packed
 
     def __init__(self, kernel, rows, columns, single, n_threads, monitor):

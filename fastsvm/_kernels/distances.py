@@ -2,20 +2,18 @@
 
 import numpy as np
 
-from fastsvm._kernels.evaluator import Evaluator
-from fastsvm._kernels.matrices import FormulaMatrix, Kernel, KernelMatrix
-from fastsvm._kernels.stored import Store, TableEvaluator
-from fastsvm._runtime.arrays import Floats, Indices, Matrix
+from fastsvm._kernels.matrices import FormulaMatrix, StoredMatrix
+from fastsvm._kernels.table import KERNELS, Kernel
+from fastsvm._runtime.arrays import Indices, Matrix
 from fastsvm._runtime.parallel import single_blas_thread
 from fastsvm._runtime.threads import Monitor, run_tasks
 
 # For each kernel that a table can serve, the one that computes it.
+_SOURCE_OF_TERM = {term: name for name, (term, function) in KERNELS.items() if function == "decay"}
 SOURCES = {
-    "rbf": "rbf",
-    "laplacian": "laplacian",
-    "chi2": "chi2",
-    "poly": "linear",
-    "sigmoid": "linear",
+    name: _SOURCE_OF_TERM.get(term, "linear")
+    for name, (term, function) in KERNELS.items()
+    if function != "identity"
 }
 _ROWS_PER_TASK = 256
 # A stored distance is off by about eps times the largest one, and gamma magnifies that.
@@ -31,9 +29,10 @@ class Table:
         self.places = np.argsort(order)
         matrix = FormulaMatrix(Kernel(source, 0.0), X, balanced=False)
         self.reach = 0.0  # No distance is larger.
-        if source != "linear":
+        if not matrix.kernel.is_linear:
             largest = float(matrix.norms.max())
-            self.reach = 4 * largest if source == "rbf" else 2 * (X.shape[1] * largest) ** 0.5
+            is_squared = matrix.kernel.term == "squared_difference"
+            self.reach = 4 * largest if is_squared else 2 * (X.shape[1] * largest) ** 0.5
             self.reach = max(self.reach, 1e-300)
             # At this gamma the kernel lies in [1/e, 1], so its logarithm loses nothing.
             matrix = FormulaMatrix(Kernel(source, 1 / self.reach), X, balanced=False)
@@ -53,17 +52,6 @@ class Table:
     def is_accurate_for(self, gamma: float) -> bool:
         return gamma * self.reach <= _MOST_MAGNIFICATION
 
-
-class TabledMatrix(KernelMatrix):
-    """`formula`, read from a table. Its rows are the first of `places`, and queries may follow."""
-
-    def __init__(self, formula: FormulaMatrix, sums: Floats, places: Indices) -> None:
-        self.formula, self.sums, self.places = formula, sums, places
-        self.diagonal, self.error_scale = formula.diagonal, formula.error_scale
-        self.allows_float32 = formula.allows_float32
-
-    def evaluator(self, single: bool, n_threads: int, monitor: Monitor) -> Evaluator:
-        store = Store(self.sums, self.places)
-        return TableEvaluator(
-            self.formula.kernel, self.formula.samples, store, single, n_threads, monitor
-        )
+    def matrix(self, formula: FormulaMatrix, places: Indices) -> StoredMatrix:
+        """`formula`, read from here. Its rows are the first of `places`, and queries may follow."""
+        return StoredMatrix(self.sums, places, formula, formula.kernel)

@@ -1,43 +1,31 @@
 """The kernel matrix of a set of rows: how to evaluate it, and how accurate float32 would be."""
 
 from collections.abc import Callable
+from copy import copy
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from fastsvm._kernels.callback import CallbackEvaluator
 from fastsvm._kernels.columns import renumbered, used_columns
-from fastsvm._kernels.dense import BlasEvaluator, DirectEvaluator
+from fastsvm._kernels.dense import BlasEvaluator
 from fastsvm._kernels.evaluator import Evaluator
+from fastsvm._kernels.factory import BLAS_FEATURES, evaluator_type
+from fastsvm._kernels.gamma import OVERFLOW, resolve_gamma
 from fastsvm._kernels.samples import DenseSamples, PackedSamples, Samples, SparseSamples, compress
 from fastsvm._kernels.sparse import IndexedEvaluator, MergedEvaluator
-from fastsvm._kernels.stored import Store, StoredEvaluator
+from fastsvm._kernels.stored import StoredEvaluator
+from fastsvm._kernels.table import Kernel
+from fastsvm._kernels.tiles import FormulaEvaluator
 from fastsvm._runtime.arrays import Floats, Indices, Matrix
 from fastsvm._runtime.threads import Monitor
 
-EPS32 = float(np.finfo(np.float32).eps)
-EPS64 = float(np.finfo(np.float64).eps)
-
-OVERFLOW = (
-    "The dual coefficients or intercepts are not finite: values overflow float64. "
-    "Scale the data, or lower C, gamma or degree."
-)
-_DISTANCE_KERNELS = ("rbf", "laplacian", "chi2")
-# With fewer features than this, the direct loop is faster than BLAS.
-_BLAS_FEATURES = 80
 # With fewer non-zeros than this share, the sparse loops are faster still.
 _SPARSE_SHARE = 0.3
 # Expanding a distance into norms loses about gamma * |x|^2 rounding errors.
 _LARGEST_EXPANDED_NORM = 1e5
-
-
-class Kernel(NamedTuple):
-    name: str
-    gamma: float | str = 1.0  # A `FormulaMatrix` resolves "scale" and "auto".
-    degree: int = 3
-    coef0: float = 0.0
 
 
 def _is_better_sparse(kernel: Kernel, X: Matrix) -> bool:
@@ -45,7 +33,7 @@ def _is_better_sparse(kernel: Kernel, X: Matrix) -> bool:
     is_tiny = n * d <= 1 << 15 and d <= 1024  # Queries are stored alike, so width matters too.
     if sp.issparse(X):
         return bool(2 * X.nnz <= n * d) and not is_tiny
-    if is_tiny or n == 0 or d < _BLAS_FEATURES or kernel.name == "linear":
+    if is_tiny or n == 0 or d < BLAS_FEATURES or kernel.is_linear:
         return False
     sample = X[:: n // 64 + 1]
     if np.count_nonzero(sample) > _SPARSE_SHARE * sample.size:
@@ -67,16 +55,19 @@ class KernelMatrix:
     diagonal: Floats
     # An entry's rounding error is about eps * error_scale[row] * error_scale[column].
     error_scale: Floats
-    # The rows that will be used, in the order in which problems list them.
-    layout: Indices
     allows_float32 = False
     allows_threads = True
     uses_blas = False
     rank = np.inf  # A bound on it, if the features are at hand.
+    centre: Floats | None = None  # What was taken from every row, if that moves the intercept.
     row_length = 1.0  # Features that an entry sums over.
 
     def evaluator(self, single: bool, n_threads: int, monitor: Monitor) -> Evaluator:
         raise NotImplementedError
+
+    def restricted(self, rows: Indices) -> Self:
+        """The same matrix, for problems that use only these rows, and list them in this order."""
+        return self
 
     def features(self, rows: Indices) -> Matrix:
         """F with F F' = K on these rows, where `rank` is finite."""
@@ -84,13 +75,36 @@ class KernelMatrix:
 
 
 class StoredMatrix(KernelMatrix):
-    def __init__(self, matrix: Matrix) -> None:
-        self.matrix = matrix
-        self.diagonal = matrix.diagonal().astype(np.float64)
-        self.error_scale = np.sqrt(np.abs(self.diagonal))
+    """K, in which row i is at `places[i]`; or with a `kernel`, the sums that it comes from.
+
+    If the values were computed from a `source`, it gives the precision that they lack.
+    """
+
+    def __init__(
+        self,
+        values: Matrix,
+        places: Indices | None = None,
+        source: KernelMatrix | None = None,
+        kernel: Kernel | None = None,
+    ) -> None:
+        self.values, self.source, self.kernel = values, source, kernel
+        self.places = np.arange(len(values)) if places is None else places
+        if source is None:
+            self.diagonal = values.diagonal().astype(np.float64)
+            self.error_scale = np.sqrt(np.abs(self.diagonal))
+            return
+        self.diagonal, self.error_scale = source.diagonal, source.error_scale
+        self.rank, self.uses_blas, self.centre = source.rank, source.uses_blas, source.centre
+        self.allows_float32 = source.allows_float32 if kernel else values.dtype == np.float32
 
     def evaluator(self, single: bool, n_threads: int, monitor: Monitor) -> Evaluator:
-        return StoredEvaluator(Store(self.matrix), False, n_threads, monitor)
+        if self.source and not single and self.values.dtype == np.float32:
+            return self.source.evaluator(single, n_threads, monitor)
+        return StoredEvaluator(self.values, self.places, self.kernel, single, n_threads, monitor)
+
+    def features(self, rows: Indices) -> Matrix:
+        assert self.source is not None
+        return self.source.features(rows)
 
 
 class CallbackMatrix(KernelMatrix):
@@ -120,111 +134,104 @@ class FormulaMatrix(KernelMatrix):
         X = _stored(X, self.is_sparse)
         self.used_columns = used_columns(X) if self.is_sparse else None
         self.is_centred = not self.is_sparse and (
-            kernel.name in ("rbf", "laplacian") or (kernel.name == "linear" and balanced)
+            kernel.ignores_shifts or (kernel.is_linear and balanced)
         )
-        self.X = self.conform(X)
+        self.X = self._conform(X)
         with np.errstate(over="ignore", invalid="ignore"):
-            self.centre = np.zeros(0 if self.is_sparse else X.shape[1])
+            self.origin = np.zeros(0 if self.is_sparse else X.shape[1])
             if self.is_centred and len(X):
-                self.centre = np.add.reduce(X, axis=0, dtype=np.float64) / len(X)
-            self.samples = self.view(self.X)
+                self.origin = np.add.reduce(X, axis=0, dtype=np.float64) / len(X)
+            self.samples = self._view(self.X)
             self.row_length = self.samples.mean_length
             self.norms = self.samples.squared_norms()
-            self.gamma = self._resolve(kernel.gamma)
-            self.kernel = kernel._replace(gamma=self.gamma)
-            self.diagonal = self.self_similarity(self.norms)
-            self.method = self._choose_method()
+            self.gamma = resolve_gamma(kernel.gamma, len(self.norms), X.shape[1], self._moments)
+            self.kernel = kernel = kernel._replace(gamma=self.gamma)
+            self.diagonal = kernel.diagonal(self.norms)
+            reach = self.gamma * kernel.sum_sizes(self.norms.max(initial=0))
+            cancels = kernel.term != "product" and reach > _LARGEST_EXPANDED_NORM
+            self.method = evaluator_type(kernel, self.samples, term_by_term=bool(cancels))
             self.error_scale = self.scale_of_errors(self.norms)
             largest = self.error_scale.max(initial=0)
         if not np.isfinite(largest):
             raise ValueError(OVERFLOW)
         self.uses_blas = self.method is BlasEvaluator
-        self.rank = self.X.shape[1] if kernel.name == "linear" else np.inf
+        if kernel.is_linear:
+            self.rank, self.centre = self.X.shape[1], self.origin if self.is_centred else None
         self.allows_float32 = bool(
             self.method is not MergedEvaluator
-            and 1e-8 < largest < (100 if kernel.name in _DISTANCE_KERNELS else 1e8)
+            and 1e-8 < largest < (100 if kernel.function == "decay" else 1e8)
             and 1e-16 < self.norms.max() < 1e16
         )
-
-    def conform(self, X: Matrix) -> Matrix:
-        """Other rows, stored as these are."""
-        return renumbered(_stored(X, self.is_sparse), self.used_columns)
+        self._order: Indices | None = None
 
     def view(self, X: Matrix) -> Samples:
-        return SparseSamples(X) if self.is_sparse else DenseSamples(X, self.centre)
-
-    def self_similarity(self, norms: Floats) -> Floats:
-        """k(x, x) for rows with these squared norms."""
-        if self.kernel.name in _DISTANCE_KERNELS:
-            return np.ones_like(norms)
-        if self.kernel.name == "linear":
-            return norms
-        argument = self.gamma * norms + self.kernel.coef0
-        return argument**self.kernel.degree if self.kernel.name == "poly" else np.tanh(argument)
+        """Other rows, stored and centred as these are."""
+        return self._view(self._conform(X))
 
     def scale_of_errors(self, norms: Floats) -> Floats:
-        name, degree = self.kernel.name, self.kernel.degree
-        if name == "linear":
-            return np.sqrt(norms)
-        reach = self.gamma * norms
-        if name == "poly":
-            return max(degree, 1) ** 0.5 * (reach + abs(self.kernel.coef0)) ** (degree / 2)
-        if name == "sigmoid":
-            return np.sqrt(reach + abs(self.kernel.coef0))
-        if name == "rbf":
-            return (1 + reach) ** (
-                0.25 if self.method in (DirectEvaluator, MergedEvaluator) else 0.5
-            )
-        return np.sqrt(1 + self.gamma * np.sqrt(norms))
+        subtracts_norms = self.method in (BlasEvaluator, IndexedEvaluator)
+        return self.kernel.error_scale(norms, subtracts_norms=subtracts_norms)
 
-    def evaluator(self, single: bool, n_threads: int, monitor: Monitor) -> Evaluator:
-        evaluator = self.method(self.kernel, self.samples, self.samples, single, n_threads, monitor)
-        if single and self.uses_blas and self.X.dtype == np.float64:
+    def evaluator(
+        self,
+        single: bool,
+        n_threads: int,
+        monitor: Monitor,
+        *,
+        rows: Samples | None = None,
+        columns: Samples | None = None,
+        few_rows: bool = False,
+    ) -> FormulaEvaluator:
+        """`rows` or `columns` are a `view` to take the place of X on that side."""
+        method = self.method
+        if few_rows and self.uses_blas:
+            method = evaluator_type(self.kernel, self.samples, term_by_term=True)
+        sides = rows or self.samples, columns or self.samples
+        evaluator = method(self.kernel, *sides, single, n_threads, monitor)
+        if single and columns is None and self._order is not None:
             evaluator.packed = self._packed
         return evaluator
 
+    def restricted(self, rows: Indices) -> Self:
+        if not (self.uses_blas and self.X.dtype == np.float64):
+            return self
+        matrix = copy(self)
+        matrix._order = rows
+        return matrix
+
     def features(self, rows: Indices) -> Matrix:
-        return self.X[rows].astype(np.float64) if self.is_sparse else self.X[rows] - self.centre
+        return self.X[rows].astype(np.float64) if self.is_sparse else self.X[rows] - self.origin
 
     @cached_property
     def _packed(self) -> PackedSamples:
         """Long rows are read again in every round, so a half-size copy that BLAS can use pays."""
-        return PackedSamples(self.samples, self.layout)
+        assert self._order is not None
+        return PackedSamples(self.samples, self._order)
 
-    def _resolve(self, gamma: float | str) -> float:
-        if not isinstance(gamma, str):
-            return float(gamma)
-        if gamma == "auto":
-            return 1 / self.n_features
-        variance = self._variance()
-        return 1 / (self.n_features * variance) if variance else 1.0
+    def _conform(self, X: Matrix) -> Matrix:
+        return renumbered(_stored(X, self.is_sparse), self.used_columns)
 
-    def _variance(self) -> float:
-        """Of all the entries of X. What rounding leaves of a constant counts as zero."""
+    def _view(self, X: Matrix) -> Samples:
+        return SparseSamples(X) if self.is_sparse else DenseSamples(X, self.origin)
+
+    def _moments(self) -> tuple[float, float]:
+        """The mean and the variance of all the entries of X."""
         size = float(len(self.norms)) * self.n_features
         if self.is_sparse:
             mean = self.X.data.sum(dtype=np.float64) / size
             spread = np.square(self.X.data - mean).sum() + (size - self.X.nnz) * mean**2
-            variance = spread / size
-        elif self.is_centred:
-            mean = self.centre.sum() / self.n_features
-            between_columns = np.square(self.centre - mean).sum() / self.n_features
-            variance = self.norms.sum() / size + between_columns
-        else:
-            mean = self.X.sum(dtype=np.float64) / size
-            deviations = DenseSamples(self.X, np.full(self.n_features, mean))
-            variance = deviations.squared_norms().sum() / size
-        if not np.isfinite(variance):
-            raise ValueError(OVERFLOW)
-        return float(variance) if variance**0.5 > len(self.norms) * EPS64 * abs(mean) else 0.0
+            return mean, spread / size
+        if self.is_centred:
+            mean = self.origin.sum() / self.n_features
+            between_columns = np.square(self.origin - mean).sum() / self.n_features
+            return mean, self.norms.sum() / size + between_columns
+        mean = self.X.sum(dtype=np.float64) / size
+        deviations = DenseSamples(self.X, np.full(self.n_features, mean))
+        return mean, deviations.squared_norms().sum() / size
 
-    def _choose_method(self) -> Any:
-        name, largest = self.kernel.name, self.norms.max(initial=0)
-        cancels = name in _DISTANCE_KERNELS and (
-            self.gamma * (largest if name == "rbf" else largest**0.5) > _LARGEST_EXPANDED_NORM
-        )
-        if self.is_sparse:
-            return MergedEvaluator if cancels else IndexedEvaluator
-        if cancels or name in ("laplacian", "chi2") or self.n_features < _BLAS_FEATURES:
-            return DirectEvaluator
-        return BlasEvaluator
+
+def kernel_matrix(kernel: Kernel, X: Matrix, *, balanced: bool) -> KernelMatrix:
+    """`balanced` says whether each problem's dual coefficients sum to zero."""
+    if kernel.name == "precomputed":
+        return StoredMatrix(X)
+    return FormulaMatrix(kernel, X, balanced=balanced)

@@ -72,6 +72,7 @@ cdef class IndexedEvaluator(SparseEvaluator):
     list. A distance is the two norms plus the overlaps on features that both samples have.
     """
 
+    terms = ("product", "squared_difference", "absolute_difference", "chi_squared")
     cdef const double[::1] row_norms, column_norms
 
     def __init__(self, kernel, rows, columns, single, n_threads, monitor):
@@ -211,8 +212,8 @@ cdef void spread_columns(Csr csr, Workspace* space, real* panel, Py_ssize_t stri
 
 
 cdef void sum_overlaps(
-    IndexedEvaluator evaluator, Workspace* space, const Py_ssize_t* rows, Py_ssize_t n_rows, Py_ssize_t n_entries,
-    real* out, Py_ssize_t stride,
+    IndexedEvaluator evaluator, Workspace* space, const Py_ssize_t* rows, Py_ssize_t n_rows,
+    Py_ssize_t n_entries, real* out, Py_ssize_t stride,
 ) noexcept nogil:
     cdef const int32_t* places = <int32_t*>space.buffers[PLACES].data
     cdef const List* lists = <List*>space.buffers[LISTS].data

@@ -5,8 +5,8 @@ from libc.string cimport memset
 
 from fastsvm._runtime.buffer cimport reserve, round_up
 from fastsvm._kernels.evaluator cimport gather
-from fastsvm._kernels.tiles cimport VALUES, FormulaEvaluator, TiledEvaluator, Workspace
-from fastsvm._kernels.loops cimport real
+from fastsvm._kernels.tiles cimport VALUES, TiledEvaluator, Workspace, formula_of
+from fastsvm._kernels.loops cimport Formula, real
 from fastsvm._runtime.threads cimport Monitor
 
 import numpy as np
@@ -24,16 +24,23 @@ cdef inline void convert(
 
 
 @cython.final
-cdef class Store:
-    """A square matrix of float32 or float64, in which sample i has row and column `places[i]`."""
+cdef class StoredEvaluator(TiledEvaluator):
+    """Sample i has row and column `places[i]` of a square matrix of float32 or float64. It holds
+    K, or with a `kernel` the sums to which that kernel's function is still to be applied."""
 
     cdef const unsigned char[:, ::1] matrix
     cdef const Py_ssize_t[::1] places
-    cdef Py_ssize_t itemsize
+    cdef Py_ssize_t stored_size
+    cdef bint holds_sums
+    cdef Formula formula
 
-    def __init__(self, matrix, places=None):
-        self.matrix, self.itemsize = matrix.view(np.uint8), matrix.itemsize
-        self.places = np.arange(len(matrix), dtype=np.intp) if places is None else places
+    def __init__(self, matrix, places, kernel, bint single, int n_threads, Monitor monitor):
+        TiledEvaluator.__init__(self, single, n_threads, monitor)
+        self.matrix, self.stored_size, self.places = matrix.view(np.uint8), matrix.itemsize, places
+        self.costs.entry, self.tile_height, self.tile_width = 1 if single else 2, 4, 1024
+        if kernel is not None:
+            self.holds_sums, self.formula = True, formula_of(kernel)
+            self.costs.entry = 3 if single else 5
 
     cdef bint load_columns(self, Workspace* space) noexcept nogil:
         if not reserve(&space.buffers[VALUES], space.n * sizeof(Py_ssize_t)):
@@ -42,68 +49,23 @@ cdef class Store:
             (<Py_ssize_t*>space.buffers[VALUES].data)[c] = self.places[space.samples[c]]
         return True
 
-    cdef void read(
-        self, Py_ssize_t sample, Workspace* space, Py_ssize_t size, char* out
+    cdef bint fill(
+        self, Workspace* space, Py_ssize_t first, Py_ssize_t n_rows, char* out, Py_ssize_t stride
     ) noexcept nogil:
         cdef const Py_ssize_t* columns = <Py_ssize_t*>space.buffers[VALUES].data
-        cdef const void* row = &self.matrix[self.places[sample], 0]
-        if size == self.itemsize:
-            gather(row, columns, space.n, size, out)
-        elif size == 8:
-            convert(<const float*>row, columns, space.n, <double*>out)
-        else:
-            convert(<const double*>row, columns, space.n, <float*>out)
-
-
-@cython.final
-cdef class StoredEvaluator(TiledEvaluator):
-    """K is in the store."""
-
-    cdef Store store
-
-    def __init__(self, Store store not None, bint single, int n_threads, Monitor monitor):
-        TiledEvaluator.__init__(self, single, n_threads, monitor)
-        self.store = store
-        self.costs.entry, self.tile_height, self.tile_width = 1 if single else 2, 4, 1024
-
-    cdef bint load_columns(self, Workspace* space) noexcept nogil:
-        return self.store.load_columns(space)
-
-    cdef bint fill(
-        self, Workspace* space, Py_ssize_t first, Py_ssize_t n_rows, char* out, Py_ssize_t stride
-    ) noexcept nogil:
-        cdef Py_ssize_t size = self.itemsize, r
-        cdef const Py_ssize_t* rows = self.loaded_rows.samples + first
-        for r in range(n_rows):
-            self.store.read(rows[r], space, size, out + r * stride * size)
-        return True
-
-
-@cython.final
-cdef class TableEvaluator(FormulaEvaluator):
-    """K is the kernel's function of the distances or products in the store, at any gamma."""
-
-    cdef Store store
-
-    def __init__(self, kernel, samples, Store store not None, bint single, n_threads, monitor):
-        FormulaEvaluator.__init__(self, kernel, samples, samples, single, n_threads, monitor)
-        self.store = store
-        self.costs.entry, self.tile_height, self.tile_width = 3 if single else 5, 4, 1024
-
-    cdef bint load_columns(self, Workspace* space) noexcept nogil:
-        return self.store.load_columns(space)
-
-    cdef bint fill(
-        self, Workspace* space, Py_ssize_t first, Py_ssize_t n_rows, char* out, Py_ssize_t stride
-    ) noexcept nogil:
-        cdef Py_ssize_t size = self.itemsize, padding = round_up(
-            space.n, self.loops.strip
-        ) - space.n
-        cdef Py_ssize_t r
+        cdef Py_ssize_t size = self.itemsize, padded = round_up(space.n, self.loops.strip), r
+        cdef const void* source
         cdef char* row
         for r in range(n_rows):
+            source = &self.matrix[self.places[self.loaded_rows.samples[first + r]], 0]
             row = out + r * stride * size
-            self.store.read(self.loaded_rows.samples[first + r], space, size, row)
-            memset(row + space.n * size, 0, padding * size)
-        self.apply_function(space, first, n_rows, out, stride, False)
+            if size == self.stored_size:
+                gather(source, columns, space.n, size, row)
+            elif size == 8:
+                convert(<const float*>source, columns, space.n, <double*>row)
+            else:
+                convert(<const double*>source, columns, space.n, <float*>row)
+            if self.holds_sums:
+                memset(row + space.n * size, 0, (padded - space.n) * size)
+                self.loops.apply_function(&self.formula, row, padded, 0, NULL)
         return True

@@ -35,6 +35,9 @@ cdef struct TileUse:
     bint symmetric
 
 
+cdef Formula formula_of(kernel) except *
+
+
 cdef class TiledEvaluator(Evaluator):
     cdef int n_threads
     cdef Monitor monitor

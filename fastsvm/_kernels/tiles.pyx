@@ -37,14 +37,19 @@ cdef object kernel_loops = simd.load("_kernels.simd.kernel_loops")
 # With entries of more cycles than this, a column of tiles takes too long to wait for Ctrl-C.
 cdef double SLOW_ENTRY = 8
 
-cdef dict FORMULAS = {
-    "linear": (PRODUCT, IDENTITY),
-    "poly": (PRODUCT, POWER),
-    "sigmoid": (PRODUCT, TANH),
-    "rbf": (SQUARED_DIFFERENCE, DECAY),
-    "laplacian": (ABSOLUTE_DIFFERENCE, DECAY),
-    "chi2": (CHI_SQUARED, DECAY),
+cdef dict TERMS = {
+    "product": PRODUCT,
+    "squared_difference": SQUARED_DIFFERENCE,
+    "absolute_difference": ABSOLUTE_DIFFERENCE,
+    "chi_squared": CHI_SQUARED,
 }
+cdef dict FUNCTIONS = {"identity": IDENTITY, "power": POWER, "tanh": TANH, "decay": DECAY}
+
+
+cdef Formula formula_of(kernel) except *:
+    return Formula(
+        TERMS[kernel.term], FUNCTIONS[kernel.function], kernel.gamma, kernel.coef0, kernel.degree
+    )
 
 
 cdef void release(Workspace* space) noexcept:
@@ -248,6 +253,8 @@ cdef class TiledEvaluator(Evaluator):
 cdef class FormulaEvaluator(TiledEvaluator):
     """A built-in kernel between two sets of samples."""
 
+    terms = tuple(TERMS)  # Those that it can sum.
+
     def __init__(
         self, kernel, Samples rows not None, Samples columns not None, bint single, int n_threads,
         Monitor monitor,
@@ -255,12 +262,13 @@ cdef class FormulaEvaluator(TiledEvaluator):
         TiledEvaluator.__init__(self, single, n_threads, monitor)
         if rows.n_features != columns.n_features:
             raise ValueError("Rows and columns must have the same features.")
-        term, function = FORMULAS[kernel.name]
-        self.formula = Formula(term, function, kernel.gamma, kernel.coef0, kernel.degree)
+        if kernel.term not in self.terms:
+            raise ValueError(f"{type(self).__name__} cannot compute the {kernel.name} kernel.")
+        self.formula = formula_of(kernel)
         self.column_samples = columns
         self.set_rows(rows)
         self.costs.entry = (1 + rows.mean_length / 14) * self.itemsize / 4
-        self.costs.cheap_products = function == IDENTITY
+        self.costs.cheap_products = kernel.is_linear
         if self.costs.cheap_products:
             self.direction = np.zeros(rows.n_features)
 

@@ -7,19 +7,18 @@ gap (Hamerly, 2010), which changes no label. The caller holds BLAS to one thread
 
 import math
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 
-from fastsvm._kernels.dense import BlasEvaluator, DirectEvaluator
 from fastsvm._kernels.evaluator import Evaluator
-from fastsvm._kernels.matrices import EPS32, EPS64, Kernel
+from fastsvm._kernels.factory import evaluator_type
 from fastsvm._kernels.samples import DenseSamples, Samples, SparseSamples, compress
-from fastsvm._kernels.sparse import IndexedEvaluator
+from fastsvm._kernels.table import Kernel
 from fastsvm._runtime import simd
-from fastsvm._runtime.arrays import Floats, Indices, Matrix
+from fastsvm._runtime.arrays import EPS32, EPS64, Floats, Indices, Matrix
 from fastsvm._runtime.threads import Monitor
 
 if TYPE_CHECKING:
@@ -127,9 +126,9 @@ class Points:
         return DenseSamples(centres, self.origin)
 
     def _evaluator(self, centres: Samples, single: bool) -> Evaluator:
-        method: Any = DirectEvaluator if self.X.shape[1] < _BLAS_FEATURES else BlasEvaluator
-        method = IndexedEvaluator if self.is_sparse else method
-        return method(Kernel("linear"), centres, self.samples, single, self.n_threads, self.monitor)
+        linear = Kernel("linear")
+        method = evaluator_type(linear, self.samples, blas_from=_BLAS_FEATURES)
+        return method(linear, centres, self.samples, single, self.n_threads, self.monitor)
 
 
 class _Clusters:

@@ -12,11 +12,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastsvm._kernels.columns import renumbered, used_columns
-from fastsvm._kernels.dense import DirectEvaluator
-from fastsvm._kernels.matrices import EPS32, FormulaMatrix, Kernel
+from fastsvm._kernels.matrices import FormulaMatrix
+from fastsvm._kernels.table import Kernel
 from fastsvm._model.few_rows import FEW, FewRows
 from fastsvm._model.weights import OutputWeights
-from fastsvm._runtime.arrays import Floats, Indices, Matrix
+from fastsvm._runtime.arrays import EPS32, Floats, Indices, Matrix, dense
 from fastsvm._runtime.parallel import single_blas_thread
 from fastsvm._runtime.threads import Monitor, run_tasks
 
@@ -58,32 +58,21 @@ class Expansion:
         return OutputWeights(sp.csc_array(weights), columns)
 
 
-class StoredExpansion(Expansion):
-    """For a precomputed kernel, whose columns `support` belong to the support vectors."""
+class GivenExpansion(Expansion):
+    """For kernel values that are not ours to compute. `kernel(X)` gives those between X and the
+    support vectors. Without it X holds them, in its columns `support`."""
 
-    def __init__(self, support: Indices, weights: Any) -> None:
+    def __init__(
+        self, weights: Any, support: Indices, kernel: Callable[[Any], Floats] | None = None
+    ) -> None:
         super().__init__(weights)
-        self.by_output = self._by_output(support)
+        self.kernel, self.by_output = kernel, self._by_output(None if kernel else support)
 
     def values(self, X: Any, n_threads: int, monitor: Monitor) -> Floats:
-        return self.by_output.apply(X, n_threads)
+        return self.by_output.apply(self.kernel(X) if self.kernel else X, n_threads)
 
     def _temporary_width(self, X: Any) -> int:
-        return self.weights.shape[0] // 16  # There is none, but batches let Ctrl-C in.
-
-
-class ColumnExpansion(Expansion):
-    """For a callable kernel. `columns(X)` gives K[X, support vectors]."""
-
-    def __init__(self, columns: Callable[[Any], Floats], weights: Any) -> None:
-        super().__init__(weights)
-        self.columns, self.by_output = columns, self._by_output()
-
-    def values(self, X: Any, n_threads: int, monitor: Monitor) -> Floats:
-        return self.by_output.apply(self.columns(X), n_threads)
-
-    def _temporary_width(self, X: Any) -> int:
-        return self.weights.shape[0]
+        return self.weights.shape[0] // (1 if self.kernel else 16)  # Batches also let Ctrl-C in.
 
 
 class LinearExpansion(Expansion):
@@ -156,7 +145,7 @@ class FormulaExpansion(Expansion):
         return EPS32 * (8 + 2 * self.matrix.row_length**0.5) * sizes
 
     def values(self, X: Any, n_threads: int, monitor: Monitor) -> Floats:
-        queries = self.matrix.view(self.matrix.conform(X))
+        queries = self.matrix.view(X)
         if queries.n_samples > FEW or not len(self.rows):
             return self._sum(queries, False, n_threads, monitor)
         try:
@@ -168,33 +157,81 @@ class FormulaExpansion(Expansion):
         return values
 
     def _few_rows(self) -> FewRows:
-        """So few queries would leave most vector lanes empty, so the lanes go to the vectors."""
-        matrix = self.matrix
-        method = DirectEvaluator if matrix.uses_blas else matrix.method
-        evaluator = method(matrix.kernel, matrix.samples, matrix.samples, False, 1, Monitor())
+        """So few queries would leave most SIMD lanes empty, so those go to the vectors."""
+        evaluator = self.matrix.evaluator(False, 1, Monitor(), few_rows=True)
         return FewRows(evaluator, self._by_output())
 
     def estimate(self, X: Any, n_threads: int, monitor: Monitor) -> Estimate:
         n = X.shape[0]
         if n <= FEW or n * len(self.rows) < 1 << 17 or not self.matrix.allows_float32:
             return super().estimate(X, n_threads, monitor)
-        queries = self.matrix.view(self.matrix.conform(X))
+        queries = self.matrix.view(X)
         norms = queries.squared_norms()
         with np.errstate(over="ignore"):
             error = np.where(norms < 1e16, self.matrix.scale_of_errors(norms), np.inf)
         return Estimate(self._sum(queries, True, n_threads, monitor), self._output_error(), error)
 
     def self_similarity(self, X: Any) -> Floats:
-        matrix = self.matrix
-        return matrix.self_similarity(matrix.view(matrix.conform(X)).squared_norms())
+        return self.matrix.kernel.diagonal(self.matrix.view(X).squared_norms())
 
     def _sum(self, queries: Any, single: bool, n_threads: int, monitor: Monitor) -> Floats:
         matrix, columns = self.matrix, np.arange(queries.n_samples)
-        evaluator = matrix.method(
-            matrix.kernel, matrix.samples, queries, single, n_threads, monitor
-        )
+        evaluator = matrix.evaluator(single, n_threads, monitor, columns=queries)
         with single_blas_thread() if matrix.uses_blas else nullcontext():
             return evaluator.product(self.rows, columns, self.weights).reshape(self.n_outputs, -1)
 
     def _temporary_width(self, X: Any) -> int:
         return X.shape[1] if sp.issparse(X) != self.matrix.is_sparse else 1
+
+
+def expansion_of(
+    kernel: Kernel, vectors: Matrix, weights: Any, centre: Floats | None = None
+) -> Expansion:
+    if not kernel.is_linear:
+        return FormulaExpansion(kernel, vectors, weights)
+    if centre is None and sp.issparse(vectors):
+        return SparseLinearExpansion(vectors, weights)
+    return LinearExpansion(dense(vectors), weights, centre)
+
+
+def _widened(X: Matrix, width: int) -> Matrix:
+    """X with columns of zeros added."""
+    if X.shape[1] == width:
+        return X
+    X = sp.csr_array(X)
+    return sp.csr_array((X.data, X.indices, X.indptr), shape=(X.shape[0], width))
+
+
+class AnyWidthExpansion(Expansion):
+    """For LIBSVM's models, which have no feature count: whatever either side lacks is zero."""
+
+    def __init__(self, kernel: Kernel, vectors: Matrix, weights: Any) -> None:
+        super().__init__(weights)
+        self.kernel, self.vectors = kernel, vectors
+        self.own = self._at_width(vectors.shape[1])
+        self._wider = 0, self.own
+
+    def _at_width(self, width: int) -> Expansion:
+        vectors = _widened(self.vectors, width)
+        return expansion_of(self.kernel, vectors, self.weights)
+
+    def _for(self, X: Matrix) -> Expansion:
+        if X.shape[1] <= self.vectors.shape[1]:
+            return self.own
+        width, expansion = self._wider
+        if width != X.shape[1]:
+            expansion = self._at_width(X.shape[1])
+            self._wider = X.shape[1], expansion
+        return expansion
+
+    def _padded(self, X: Matrix) -> Matrix:
+        return _widened(X, max(X.shape[1], self.vectors.shape[1]))
+
+    def batch_size(self, X: Matrix) -> int:
+        return self._for(X).batch_size(self._padded(X[:1]))
+
+    def values(self, X: Matrix, n_threads: int, monitor: Monitor) -> Floats:
+        return self._for(X).values(self._padded(X), n_threads, monitor)
+
+    def estimate(self, X: Matrix, n_threads: int, monitor: Monitor) -> Estimate:
+        return self._for(X).estimate(self._padded(X), n_threads, monitor)

@@ -1,8 +1,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsvm._kernels.tiles import FormulaEvaluator
 from fastsvm._kernels.samples import Samples
+from fastsvm._kernels.tiles import FormulaEvaluator
 from fastsvm._model.weights import OutputWeights
 
 FEW: int

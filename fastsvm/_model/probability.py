@@ -4,24 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsvm._model.coupling import couple
-from fastsvm._runtime.arrays import Floats, Indices
+from fastsvm._runtime.arrays import Floats
 
-N_FOLDS = 5
 N_MARKS = 10
-
-
-def assign_folds(labels: Indices, weights: Floats, random: np.random.RandomState) -> Indices:
-    """Deal each class's rows round the folds, so that every fold trains on every class.
-
-    A class's only row is in no fold (-1).
-    """
-    rows = random.permutation(weights.nonzero()[0])
-    rows = rows[np.argsort(labels[rows], kind="stable")]
-    classes = labels[rows]
-    rank = np.arange(len(rows)) - np.searchsorted(classes, classes)
-    folds = np.full(len(labels), -1, dtype=np.intp)
-    folds[rows] = np.where(np.bincount(classes)[classes] > 1, rank % N_FOLDS, -1)
-    return folds
 
 
 def class_probabilities(

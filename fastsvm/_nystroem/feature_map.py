@@ -11,7 +11,9 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import lapack
 
-from fastsvm._kernels.matrices import OVERFLOW, FormulaMatrix, Kernel
+from fastsvm._kernels.gamma import OVERFLOW
+from fastsvm._kernels.matrices import FormulaMatrix
+from fastsvm._kernels.table import Kernel
 from fastsvm._runtime.arrays import Floats, Matrix
 from fastsvm._runtime.threads import Monitor
 
@@ -39,9 +41,7 @@ class LandmarkKernel:
         make a new block's page faults take longer than its kernel values."""
         if not isinstance(self.kernel, Kernel):
             return self.kernel(X, self.landmarks)
-        matrix = self.matrix
-        rows = matrix.view(matrix.conform(X))
-        evaluator = matrix.method(matrix.kernel, rows, matrix.samples, False, 1, monitor)
+        evaluator = self.matrix.evaluator(False, 1, monitor, rows=self.matrix.view(X))
         n = X.shape[0]
         out = None if room is None else room[:n]
         return evaluator.block(np.arange(n), np.arange(self.landmarks.shape[0]), out=out)
@@ -55,7 +55,7 @@ class FeatureMap:
         self.mean_square = float(np.vdot(matrix, matrix)) / matrix.size
         if not np.isfinite(self.mean_square):
             raise ValueError(OVERFLOW)
-        if not _is_semidefinite(kernel):
+        if not isinstance(kernel, Kernel) or kernel.is_indefinite:
             # The signs of the eigenvalues are dropped, as in scikit-learn's Nystroem.
             values, vectors = scipy.linalg.eigh(matrix, driver="evd")
             matrix = (vectors * np.abs(values)) @ vectors.T
@@ -69,12 +69,6 @@ class FeatureMap:
         # Features are raw values times this upper triangle.
         self.whitener = lapack.dtrtri(self.factor, lower=True)[0].T
         self.raw = LandmarkKernel(kernel, landmarks[kept])
-
-
-def _is_semidefinite(kernel: AnyKernel) -> bool:
-    if not isinstance(kernel, Kernel):
-        return False
-    return kernel.name != "sigmoid" and not (kernel.name == "poly" and kernel.coef0 < 0)
 
 
 def whiten(raw: Floats, whitener: Floats) -> Floats:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from fastsvm._kernels.matrices import EPS64, OVERFLOW
 from fastsvm._kmeans.lloyd import Clustering, Points, lloyd
 from fastsvm._nystroem.source import Source
 from fastsvm._runtime.arrays import Floats, Indices, Matrix
@@ -78,12 +77,9 @@ def moments(X: Matrix) -> Moments:
     return Moments(size, mean, spread)
 
 
-def scale_gamma(blocks: Sequence[Moments], n_features: int) -> float:
-    """1 / (n_features * X.var()), or 1 if X is constant to within rounding."""
+def pooled(blocks: Sequence[Moments]) -> tuple[float, float]:
+    """The mean and the variance of all the entries."""
     sizes, means, spreads = np.array(blocks).T
     with np.errstate(over="ignore", invalid="ignore"):
         mean = np.average(means, weights=sizes)
-        variance = (spreads + sizes * (means - mean) ** 2).sum() / sizes.sum()
-    if not np.isfinite(variance):
-        raise ValueError(OVERFLOW)
-    return float(1 / (n_features * variance)) if variance**0.5 > 64 * EPS64 * abs(mean) else 1.0
+        return mean, (spreads + sizes * (means - mean) ** 2).sum() / sizes.sum()

@@ -13,7 +13,7 @@ from sklearn.utils import check_array
 from fastsvm._estimators.callable_kernel import count_rows, evaluate, take_rows
 from fastsvm._estimators.validation import check_labels, check_weights
 from fastsvm._search.folds import Fold
-from fastsvm._train.pairs import largest_nu
+from fastsvm._train.classification import largest_nu
 
 _SAMPLE_ROWS = 256
 _C_POWERS = range(-2, 6)

@@ -1,25 +1,24 @@
 """Solving a path of one of the kernel machines on one fold."""
 
 from collections.abc import Callable, Iterator
-from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsvm._dual.trainer import Outcome
-from fastsvm._estimators.classifiers import KernelClassifier
-from fastsvm._kernels.distances import Table, TabledMatrix
+from fastsvm._kernels.distances import Table
 from fastsvm._kernels.matrices import FormulaMatrix
-from fastsvm._model.expansion import Expansion
+from fastsvm._kernels.table import Kernel
+from fastsvm._model.model import KernelModel
+from fastsvm._model.path_values import path_values
 from fastsvm._runtime.arrays import Floats, Indices, Matrix
 from fastsvm._runtime.threads import Monitor
 from fastsvm._search.folds import Part
 from fastsvm._search.plan import Path
 from fastsvm._search.scoring import Fitted, FittedEstimator
-from fastsvm._train.path_values import path_values
-from fastsvm._train.paths import classifier_path, regressor_path
-from fastsvm._train.training import why_unconverged
+from fastsvm._train.classification import check_class_weights
+from fastsvm._train.fit import fit, pruned, why_unconverged
+from fastsvm._train.task import Task
 
 
 class CheckedFold(NamedTuple):
@@ -33,27 +32,27 @@ class CheckedFold(NamedTuple):
 
 
 class KernelPath:
-    """`outline` has the path's parameters and has been through `_prepare`, which gave `targets`."""
+    """`outline` has the path's parameters and has given `task`."""
 
     def __init__(
         self,
         path: Path,
         outline: Any,
-        targets: Any,
+        task: Task,
         rows: CheckedFold,
         parts: list[Part],
         n_threads: int,
     ) -> None:
-        self.path, self.outline, self.targets, self.rows = path, outline, targets, rows
+        self.path, self.outline, self.task, self.rows = path, outline, task, rows
         self.parts = parts  # Those whose decision values are wanted.
-        self.n_threads = n_threads
+        self.n_threads, self.settings = n_threads, outline._settings()._replace(n_threads=n_threads)
 
     def solve(self, monitor: Monitor) -> Iterator[tuple[Fitted, str | None]]:
         """Yield each candidate, and the reason if it did not converge."""
         self.formula = self.matrix = self.outline._kernel_matrix(self.rows.X)
         table = self.rows.table
         if table is not None and table.is_accurate_for(self.formula.gamma):
-            self.matrix = TabledMatrix(self.formula, table.sums, self.rows.places)
+            self.matrix = table.matrix(self.formula, self.rows.places)
         if self.path.parameter == "C" and may_warm_start(self.outline):
             return self._follow(monitor)
         return self._fit_in_turn(monitor)
@@ -62,42 +61,34 @@ class KernelPath:
         return self.path._replace(estimator=self.outline).at(position)
 
     def _fit_in_turn(self, monitor: Monitor) -> Iterator[tuple[Fitted, str | None]]:
-        last = None
-        for position, value in enumerate(self.path.values):
+        task = self.task
+        for position, value in enumerate(map(float, self.path.values)):
+            task = (
+                task._replace(Cs=(value,))
+                if self.path.parameter == "C"
+                else task._replace(nu=value)
+            )
+            if task.machine == "classifier":  # This nu may be out of reach.
+                check_class_weights(task.targets, task.weights, task.row_weights, task.nu)
+            [model] = fit(self.matrix, task, self.settings, monitor)
             estimator = self.candidate(position)
-            if isinstance(estimator, KernelClassifier):
-                estimator._check_weights(*self.targets[:3])  # This nu may be out of reach.
-            worker = copy(last if last and may_warm_start(last) else estimator)
-            vars(worker).update(warm_start=True, n_jobs=self.n_threads)
-            setattr(worker, str(self.path.parameter), value)
-            solution = worker._train(self.targets, self.matrix, monitor)
-            unconverged = estimator._store_solution(self.rows.X, self.formula, solution)
-            yield FittedEstimator(last := estimator), unconverged
+            yield FittedEstimator(estimator), estimator._store(model, self.rows.X, self.formula)
+            if may_warm_start(estimator):
+                task = task.starting_from(estimator._model)
 
     def _follow(self, monitor: Monitor) -> Iterator[tuple[Fitted, str | None]]:
-        outline, Cs = self.outline, np.array(self.path.values, dtype=np.float64)
-        settings = outline._settings()._replace(n_threads=self.n_threads)
-        if isinstance(outline, KernelClassifier):
-            labels, weights, _, folds = self.targets
-            self.solutions = classifier_path(
-                self.matrix, labels, len(outline.classes_), weights, Cs, folds, settings, monitor
-            )
-        else:
-            (values, weights), (epsilon, nu) = self.targets, outline._epsilon_and_nu()
-            self.solutions = regressor_path(
-                self.matrix, values, weights, Cs, epsilon, nu, settings, monitor
-            )
+        outline, task = self.outline, self.task._replace(Cs=tuple(map(float, self.path.values)))
+        self.models: list[KernelModel] = fit(self.matrix, task, self.settings, monitor)
         self.values: dict[Part, Floats] = {}
         if outline.kernel != "linear":  # Otherwise each model's coefficients are quicker.
             for index, part in enumerate(self.parts):
                 with np.errstate(over="ignore", invalid="ignore"):
                     block = self._block(index, monitor)
-                    values = path_values(self.solutions, block, len(part.rows))
+                    values = path_values(self.models, block, len(part.rows))
                 if np.isfinite(values).all():  # If not, the estimator will say so.
                     self.values[part] = values
-        for step, outcomes in enumerate(self.solutions.outcomes):
-            unconverged = why_unconverged(Outcome(*outcomes), outline.tol, outline.max_iter)
-            yield _Step(self, step), unconverged
+        for step, model in enumerate(self.models):
+            yield _Step(self, step), why_unconverged(model.outcomes, outline.tol, outline.max_iter)
 
     def _block(self, index: int, monitor: Monitor) -> Callable[[Indices, Indices], Floats]:
         """The kernel between training rows and the rows of a part."""
@@ -105,31 +96,16 @@ class KernelPath:
         if not isinstance(formula, FormulaMatrix):
             return lambda rows, queries: X[np.ix_(queries, rows)].T
         if index == 0 and self.matrix is not formula:
-            evaluator, n_train = (
-                self.matrix.evaluator(False, self.n_threads, monitor),
-                len(formula.diagonal),
-            )
-            return lambda rows, queries: evaluator.block(rows, queries + n_train)
-        queries = formula.view(formula.conform(X))
-        arguments = formula.kernel, formula.samples, queries, False, self.n_threads, monitor
-        return formula.method(*arguments).block
+            evaluator = self.matrix.evaluator(False, self.n_threads, monitor)
+            return lambda rows, queries: evaluator.block(rows, queries + len(formula.diagonal))
+        return formula.evaluator(False, self.n_threads, monitor, columns=formula.view(X)).block
 
 
 def may_warm_start(estimator: Any) -> bool:
     """The start would decide where a limited fit stops, or which of an indefinite kernel's local
     optima it finds."""
-    is_indefinite = estimator.kernel == "sigmoid" or (
-        estimator.kernel == "poly" and estimator.coef0 < 0
-    )
-    return estimator.max_iter == -1 and not is_indefinite
-
-
-class _KnownValues(Expansion):
-    def __init__(self, known: Floats) -> None:
-        self.known = known
-
-    def values(self, X: Any, n_threads: int, monitor: Monitor) -> Floats:
-        return self.known.copy()
+    kernel = Kernel(estimator.kernel, coef0=estimator.coef0)
+    return estimator.max_iter == -1 and not kernel.is_indefinite
 
 
 class _Step:
@@ -139,24 +115,16 @@ class _Step:
         self.path, self.step, self.outline = path, step, path.outline
 
     def estimator(self) -> Any:
-        return self._model
+        return self._estimator
 
     @cached_property
-    def _model(self) -> Any:
+    def _estimator(self) -> Any:
         path, estimator = self.path, self.path.candidate(self.step)
-        estimator._store_solution(path.rows.X, path.formula, path.solutions.at(self.step))
+        estimator._store(pruned(path.models[self.step]), path.rows.X, path.formula)
         return estimator
 
     def call(self, method: str, part: Part) -> Any:
         if part not in self.path.values:
-            return getattr(self._model, method)(part.X)
-        # The estimator's own method turns decision values into its answer.
-        values = self.path.values[part][self.step] * getattr(self.outline, "_sign", 1.0)
-        replay = object.__new__(type(self.outline))
-        replay.__dict__ = vars(self.outline) | {
-            "_expansion": _KnownValues(values),
-            "intercept_": np.zeros(len(values)),
-            "_map_batches": lambda X, function: function(X, 1, Monitor()),
-        }
-        replay.probA_, replay.probB_ = self.path.solutions.sigmoids[self.step]
-        return getattr(replay, method)(None)
+            return getattr(self._estimator, method)(part.X)
+        model, values = self.path.models[self.step], self.path.values[part][self.step]
+        return self.outline._output(method, model, values, 1)

@@ -107,20 +107,20 @@ class SharedFold:
             self.rows[outline.kernel] = self._check_rows(outline, monitor)
         rows = self.rows[outline.kernel]
         vars(outline).update(rows.attributes)
-        targets = outline._prepare(fold.y, fold.fit_params.get("sample_weight"), rows.X.shape[0])
-        n_lines = n_outputs = len(np.atleast_2d(targets[0]))
+        task = outline._task(fold.y, fold.fit_params.get("sample_weight"), rows.X.shape[0])
+        n_lines = n_outputs = len(np.atleast_2d(task.targets))
         if hasattr(outline, "classes_"):
             n_lines = len(outline.classes_) - 1
             n_outputs = n_lines * (n_lines + 1) // 2
             if outline._wants_probability and not scoring.needs_probabilities(outline):
-                targets = (*targets[:3], None)  # Platt's folds would take five more fits.
+                task = task._replace(folds=None)  # Platt's folds would take five more fits.
         parts = fold.parts if scoring.takes_predictions else []
         value_bytes = 8 * n_outputs * sum(len(part.rows) for part in parts)
         if value_bytes > _TASK_BYTES:  # A model predicts in batches.
             parts, value_bytes = [], 0
         model_bytes = 32 * n_lines * rows.X.shape[0] + 80 * n_outputs
         return [
-            (piece, KernelPath(piece, outline, targets, rows, parts, self.task_threads).solve)
+            (piece, KernelPath(piece, outline, task, rows, parts, self.task_threads).solve)
             for piece in _pieces(path, model_bytes + value_bytes)
         ]
 

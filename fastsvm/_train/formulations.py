@@ -3,32 +3,11 @@
 `cost` is C times a row's weight. `positive` marks the rows of the first class.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsvm._dual.variables import feasible_point
+from fastsvm._dual.problem import DualProblem
 from fastsvm._runtime.arrays import Floats, Indices
-
-
-class DualProblem(NamedTuple):
-    linear: Floats
-    bound: Floats  # Shape (2, n): the limits of beta's positive and negative parts.
-    epsilon: float = 0.0
-    # The sum that each part must have: a row for each part, and in a batch a column for each
-    # problem. Without it, the two sums need only be equal.
-    totals: Floats | None = None
-    # Whether each total is a constraint of its own, or only their difference is.
-    n_groups: int = 1
-
-    def part(self, index: int, span: slice) -> "DualProblem":
-        """One problem of a batch."""
-        return self._replace(
-            linear=self.linear[span],
-            bound=np.ascontiguousarray(self.bound[:, span]),
-            totals=None if self.totals is None else self.totals[:, index],
-        )
 
 
 def costs(C: float, weights: Floats) -> Floats:
@@ -61,6 +40,12 @@ def nu_svc(positive: NDArray[np.bool_], weight: Floats, nu: float, starts: Indic
     sums = np.add.reduceat(bound, starts, axis=1)
     total = np.minimum(nu * sums.sum(axis=0) / 2, sums.min(axis=0))
     return DualProblem(np.zeros_like(weight), bound, totals=np.array([total, total]), n_groups=2)
+
+
+def classification(
+    positive: NDArray[np.bool_], limit: Floats, nu: float | None, starts: Indices
+) -> DualProblem:
+    return c_svc(positive, limit) if nu is None else nu_svc(positive, limit, nu, starts[:-1])
 
 
 def epsilon_svr(target: Floats, cost: Floats, epsilon: float) -> DualProblem:
@@ -96,16 +81,3 @@ def one_class(weight: Floats, nu: float) -> DualProblem:
 def svdd(weight: Floats, nu: float, diagonal: Floats) -> DualProblem:
     """The smallest ball (Tax and Duin, 2004), with b scaled as in `one_class`."""
     return one_class(weight, nu)._replace(linear=-nu * weight.sum() / 2 * diagonal)
-
-
-def warm_point(problem: DualProblem, beta: Floats) -> Floats:
-    """A feasible alpha from another problem's solution, scaled so that its bounds meet these."""
-    alpha = np.maximum([beta, -beta], 0) * (problem.bound > 0)
-    used = alpha > 0
-    if not used.any():
-        return feasible_point(problem)
-    if problem.totals is None:
-        alpha *= np.min(problem.bound[used] / alpha[used])
-    else:
-        alpha *= problem.totals.sum() / alpha.sum()
-    return feasible_point(problem, np.where(alpha > (1 - 1e-9) * problem.bound, np.inf, alpha))

@@ -52,5 +52,5 @@ def train_all(
         return result
 
     monitor.expect(n_tasks)
-    with single_blas_thread() if matrix.uses_blas else nullcontext():
+    with single_blas_thread() if matrix.uses_blas or for_paths else nullcontext():
         return run_tasks(task, n_tasks, n_workers, monitor)

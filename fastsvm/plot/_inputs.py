@@ -8,8 +8,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
-from fastsvm._model.prediction import dense
-from fastsvm._runtime.arrays import Floats
+from fastsvm._runtime.arrays import Floats, dense
 
 
 def read_points(X: Any, n_features: int) -> tuple[Floats, list[str]]:

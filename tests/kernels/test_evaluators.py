@@ -6,9 +6,9 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 from fastsvm._kernels.dense import BlasEvaluator, DirectEvaluator
-from fastsvm._kernels.matrices import Kernel
 from fastsvm._kernels.samples import DenseSamples, SparseSamples
 from fastsvm._kernels.sparse import IndexedEvaluator, MergedEvaluator
+from fastsvm._kernels.table import Kernel
 from fastsvm._runtime.threads import Monitor
 from judge import kernel_matrix
 

@@ -8,7 +8,7 @@ from sklearn.metrics import log_loss
 import fastsvm
 from fastsvm._model import expansion
 from fastsvm._model.pairwise import fit_sigmoids
-from fastsvm._model.probability import assign_folds
+from fastsvm._train.classification import assign_folds
 from judge import dense, kernel_matrix
 from problems import MACHINES, blobs, make, outputs, problem_for
 

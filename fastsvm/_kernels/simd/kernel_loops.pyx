@@ -260,6 +260,9 @@ cdef void apply_function(
     cdef real rate = <real>(-LOG2_E * formula.gamma), norm = <real>row_norm, zero = 0
     cdef real offset = <real>(-LOG2_E * formula.coef0), x, less_one
     cdef Py_ssize_t t
+    if norms and formula.function != DECAY:
+        for t in range(n):
+            values[t] = max(values[t] + (norms[t] + norm), zero)
     if formula.function == DECAY and norms:
         for t in range(n):
             values[t] = two_to_the(rate * max(values[t] + (norms[t] + norm), zero), False)

@@ -4,29 +4,30 @@ import numpy as np
 import pytest
 from sklearn.metrics.pairwise import pairwise_kernels
 
-from fastsvm._dual.trainer import Outcome, Trainer
-from fastsvm._kernels.matrices import Kernel
+from fastsvm._dual.continuation import follow
+from fastsvm._dual.trainer import Trainer
+from fastsvm._kernels.matrices import kernel_matrix
+from fastsvm._kernels.table import Kernel
 from fastsvm._runtime.parallel import single_blas_thread
 from fastsvm._runtime.threads import Monitor
 from fastsvm._train import formulations
-from fastsvm._train.paths import follow
-from fastsvm._train.training import kernel_matrix, solver_settings
+from fastsvm._train.fit import solver_settings
 
 TOL = 1e-3
 
 
 def solve(kernel, X, problem, Cs, cache_size=50):
     matrix = kernel_matrix(kernel, X, balanced=True)
-    matrix.layout = rows = np.arange(len(X))
+    rows = np.arange(len(X))
     trainer = Trainer(matrix, solver_settings(TOL, -1, True, cache_size, 1), len(X), Monitor())
     with single_blas_thread():
         return follow(trainer, rows, problem, Cs)
 
 
 def assert_optimal(K, problem, Cs, trace):
-    outcomes = Outcome(*trace.outcomes)
-    assert not outcomes.stop.any()
-    for C, beta, intercept in zip(Cs, trace.betas, outcomes.intercept, strict=True):
+    outcomes = trace.outcomes[:, 0]
+    assert not outcomes["stop"].any()
+    for C, beta, intercept in zip(Cs, trace.betas, outcomes["intercept"], strict=True):
         upper, lower = C * problem.bound[0], -C * problem.bound[1]
         assert np.all((lower <= beta) & (beta <= upper))
         assert abs(beta.sum()) <= 1e-10 * np.abs(beta).sum()
@@ -70,7 +71,7 @@ def test_a_solution_with_no_variable_at_its_bound_is_kept(n):
     problem, Cs = formulations.c_svc(X[:, 0] > 0, np.ones(n)), np.array([1e3, 1e4, 1e9])
     trace = solve(Kernel("rbf", 0.5), X, problem, Cs)
     assert np.all(trace.betas == trace.betas[0])
-    assert not Outcome(*trace.outcomes).n_iter[1:].any()
+    assert not trace.outcomes["n_iter"][1:].any()
 
 
 def test_an_ill_conditioned_path_takes_few_steps():
@@ -78,7 +79,7 @@ def test_an_ill_conditioned_path_takes_few_steps():
     X = rng.normal(size=(400, 6))
     problem = formulations.c_svc(X[:, 0] + rng.normal(size=400) > 0, np.ones(400))
     trace = solve(Kernel("rbf", 0.01), X, problem, 4.0 ** np.arange(8))
-    assert Outcome(*trace.outcomes).n_iter[1:].max() < 2 * len(X)
+    assert trace.outcomes["n_iter"][1:].max() < 2 * len(X)
 
 
 @pytest.mark.parametrize("Cs", [[0.1, 1e13], [0.1, 1e30], [1e-300, 1e-10, 1, 1e300]])

@@ -4,33 +4,33 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastsvm._dual.trainer import Outcome
+from fastsvm._model.model import KernelModel
+from fastsvm._model.pairs import pair_index
 from fastsvm._runtime.arrays import Floats, Indices
 from fastsvm._runtime.parallel import single_blas_thread
-from fastsvm._train.pairs import pair_index
-from fastsvm._train.paths import Solutions
 
 _BLOCK_ROWS, _BLOCK_COLUMNS = 1024, 512
 
 
 def path_values(
-    solutions: Solutions, block: Callable[[Indices, Indices], Floats], n_queries: int
+    models: list[KernelModel], block: Callable[[Indices, Indices], Floats], n_queries: int
 ) -> Floats:
     """values[step, output, query], with the intercept. `block(rows, queries)` gives part of K."""
-    intercepts = Outcome(*solutions.outcomes.swapaxes(0, 1)).intercept
-    values = np.repeat(intercepts[:, :, None], n_queries, axis=2)
-    n_steps, n_places, _ = solutions.dual_coef.shape
-    n_classes, ends = len(solutions.n_support), solutions.n_support.cumsum()
+    support, n_support = models[0].support, models[0].n_support  # They are all the same.
+    dual_coef = np.array([model.dual_coef for model in models])
+    values = np.repeat([model.intercept[:, None] for model in models], n_queries, axis=2)
+    n_steps, n_places, _ = dual_coef.shape
+    n_classes, ends = len(n_support), n_support.cumsum()
     with single_blas_thread():
         for own, end in enumerate(ends):
             outputs = np.arange(n_places)
             if n_classes > 1:
                 outputs = pair_index(np.array(own), outputs + (outputs >= own), n_classes)
-            for first in range(end - solutions.n_support[own], end, _BLOCK_ROWS):
+            for first in range(end - n_support[own], end, _BLOCK_ROWS):
                 span = slice(first, min(first + _BLOCK_ROWS, end))
-                weights = solutions.dual_coef[:, :, span].reshape(n_steps * n_places, -1)
+                weights = dual_coef[:, :, span].reshape(n_steps * n_places, -1)
                 for query in range(0, n_queries, _BLOCK_COLUMNS):
                     stop = min(query + _BLOCK_COLUMNS, n_queries)
-                    sums = weights @ block(solutions.support[span], np.arange(query, stop))
+                    sums = weights @ block(support[span], np.arange(query, stop))
                     values[:, outputs, query:stop] += sums.reshape(n_steps, n_places, -1)
     return values

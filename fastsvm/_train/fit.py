@@ -1,0 +1,93 @@
+"""The way in to training, for every kernel machine and for estimators, searches and commands."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from fastsvm._dual.problem import Outcomes
+from fastsvm._dual.solver import Stop
+from fastsvm._dual.trainer import Settings, UnboundedError
+from fastsvm._kernels.matrices import KernelMatrix
+from fastsvm._model.model import KernelModel
+from fastsvm._runtime.parallel import thread_count
+from fastsvm._runtime.threads import Monitor
+from fastsvm._train.classification import fit_classifiers
+from fastsvm._train.novelty import fit_detectors
+from fastsvm._train.regression import fit_regressors
+from fastsvm._train.task import Task
+
+_FIT = {
+    "classifier": fit_classifiers,
+    "regressor": fit_regressors,
+    "one_class": fit_detectors,
+    "ball": fit_detectors,
+}
+_UNBOUNDED = {
+    "classifier": "C=inf asks for a hard margin, but the classes are not separable with this "
+    "kernel (to float64 precision). Use a finite C, or scale the features.",
+    "regressor": "C=inf asks for every target to be fitted to within epsilon, but this kernel "
+    "cannot do that (to float64 precision). Use a finite C.",
+}
+_SCALE_ADVICE = "Consider pre-processing your data with StandardScaler or MinMaxScaler."
+
+
+def solver_settings(
+    tol: float, max_iter: int, shrinking: bool, cache_size: float, n_jobs: int | None
+) -> Settings:
+    """`cache_size` is in MiB, and a `max_iter` of -1 is no limit."""
+    return Settings(
+        tol=float(tol),
+        max_iter=sys.maxsize if max_iter == -1 else min(int(max_iter), sys.maxsize),
+        shrinking=bool(shrinking),
+        cache_bytes=int(min(float(cache_size) * 2**20, sys.maxsize // 2)),
+        n_threads=thread_count(n_jobs),
+    )
+
+
+def fit(
+    matrix: KernelMatrix, task: Task, settings: Settings, monitor: Monitor
+) -> list[KernelModel]:
+    """A model for each C, as if `matrix` were precomputed. All have the same `support`."""
+    try:
+        return _FIT[task.machine](matrix, task, settings, monitor)
+    except UnboundedError:
+        raise ValueError(_UNBOUNDED[task.machine]) from None
+
+
+def pruned(model: KernelModel) -> KernelModel:
+    """Without the support vectors that only other models of its path have."""
+    used = model.dual_coef.any(axis=0)
+    classes = np.arange(len(model.n_support)).repeat(model.n_support)
+    return model._replace(
+        support=model.support[used],
+        n_support=np.bincount(classes[used], minlength=len(model.n_support)),
+        dual_coef=model.dual_coef.compress(used, axis=1),
+    )
+
+
+def with_vectors(
+    model: KernelModel, matrix: KernelMatrix, kernel: Any, vectors: Any
+) -> KernelModel:
+    """The compiled model that takes new rows. `vectors` are the training rows in its `support`."""
+    model = model._replace(kernel=kernel, vectors=vectors, centre=matrix.centre).compiled()
+    if model.centre is None:
+        return model
+    shift = (model.expansion.coef() * model.centre).sum(axis=1)
+    return model._replace(intercept=model.intercept - shift)
+
+
+def why_unconverged(
+    outcomes: Outcomes, tol: float, max_iter: int, advice: str = _SCALE_ADVICE
+) -> str | None:
+    if not outcomes["stop"].any():
+        return None
+    if Stop.STALLED in outcomes["stop"]:
+        return (
+            f"Solver stalled with a KKT violation of {outcomes['kkt_violation'].max():.2g} "
+            f"(tol={tol}): float64 cannot resolve this problem any further. The likely cause is "
+            "unscaled features, a very large C, gamma or degree, or a very small tol. " + advice
+        )
+    if Stop.HALTED in outcomes["stop"]:
+        return "Solver terminated early, as a callback asked."
+    return f"Solver terminated early (max_iter={max_iter}).  {advice}"

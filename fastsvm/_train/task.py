@@ -1,0 +1,35 @@
+"""What a fit is asked to learn from the rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastsvm._model.model import KernelModel
+from fastsvm._runtime.arrays import Floats, Indices
+
+
+class Task(NamedTuple):
+    machine: str  # "classifier", "regressor", "one_class" or "ball".
+    weights: Floats  # Of the rows, times those of their classes.
+    targets: Any = None  # Each row's class, counted from 0; or a row for each regression target.
+    Cs: tuple[float, ...] = (1.0,)  # In rising order, for a model each.
+    nu: float | None = None  # It takes the place of a classifier's C, or of epsilon.
+    epsilon: float = 0.0
+    n_classes: int = 0
+    row_weights: Any = None  # A classifier's weights, without those of the classes.
+    folds: Indices | None = None  # Each row's fold, which asks for Platt's sigmoids.
+    start: Floats | None = None  # The `dual_coef` of an earlier model, over all the rows.
+
+    @property
+    def first_C(self) -> float:
+        """The C to pose the problem with. A path then multiplies it by each of `Cs`."""
+        return self.Cs[0] if len(self.Cs) == 1 else 1.0
+
+    def starting_from(self, model: KernelModel) -> "Task":
+        """With an earlier model's solution to start from, if it has the right shape."""
+        n_outputs = len(self.targets) if self.machine == "regressor" else max(self.n_classes - 1, 1)
+        if len(model.dual_coef) != n_outputs:
+            return self
+        start, kept = np.zeros((n_outputs, len(self.weights))), model.support < len(self.weights)
+        start[:, model.support[kept]] = model.dual_coef[:, kept]
+        return self._replace(start=start)
