@@ -135,9 +135,9 @@ def interior_point(
         size = _longest_step(slack_change, z_change)
         second_order = products * slack_change * z_change
         centring = (1 - size + size**2 * second_order.sum() / gap) ** 3
-        pull = (centring * gap / products.size - second_order) / slack
-        dv, slack_change = newton(pull[0] - pull[1] - slope)
-        z_change = pull / z - 1 - slack_change
+        target = (centring * gap / products.size - second_order) / slack
+        dv, slack_change = newton(target[0] - target[1] - slope)
+        z_change = target / z - 1 - slack_change
         size = 0.995 * _longest_step(slack_change, z_change)
         if not size > 1e-8:
             break

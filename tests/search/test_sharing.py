@@ -16,7 +16,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler
 
 from fastsvm import SVC, SVR, GridSearchCV, LinearSVC, NuSVC
-from fastsvm._search import kernel_paths, sharing, tables
+from fastsvm._kernels import distances
+from fastsvm._search import sharing, tables
 
 X, y = make_classification(120, 200, n_informative=20, n_classes=3, random_state=0)
 X = np.maximum(X, 0)
@@ -41,7 +42,7 @@ def record_calls(monkeypatch, module, name):
 @pytest.mark.parametrize("transformed", [False, True])
 def test_a_table_gives_each_kernel(monkeypatch, kernel, container, transformed):
     built = record_calls(monkeypatch, tables, "Table")
-    read = record_calls(monkeypatch, kernel_paths, "TabledMatrix")
+    read = record_calls(monkeypatch, distances, "StoredMatrix")
     model, grid = SVC(kernel=kernel, tol=1e-9), GRID | {"gamma": ["scale", 1e-3, 2e-3, 3e-3]}
     if transformed:
         model, grid = make_pipeline(MaxAbsScaler(), model), {f"svc__{k}": grid[k] for k in grid}
