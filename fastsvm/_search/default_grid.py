@@ -12,6 +12,7 @@ from sklearn.utils import check_array
 
 from fastsvm._estimators.callable_kernel import count_rows, evaluate, take_rows
 from fastsvm._estimators.validation import check_labels, check_weights
+from fastsvm._kernels.table import Kernel
 from fastsvm._search.folds import Fold
 from fastsvm._train.classification import largest_nu
 
@@ -49,7 +50,7 @@ def default_grid(estimator: Any, prefix: str, fold: Fold) -> dict[str, list[floa
             limit = largest_nu(labels, weights)
         grid["nu"] = [float(f"{share * limit:.2g}") for share in _NU_SHARES]
     if has_gamma:
-        powers = _PRODUCT_GAMMA_POWERS if kernel in ("poly", "sigmoid") else _GAMMA_POWERS
+        powers = _PRODUCT_GAMMA_POWERS if Kernel(kernel).term == "product" else _GAMMA_POWERS
         grid["gamma"] = _powers_of_four(1 / spread, powers)
     return {prefix + name: values for name, values in grid.items()}
 
@@ -70,11 +71,12 @@ def _spread(kernel: Any, X: Any) -> float:
         sample = check_array(sample, accept_sparse="csr", dtype=np.float64, input_name="X")
         if sp.issparse(sample):
             sample = sample[:, np.union1d(sample.indices, [0])].toarray()
-        if kernel == "chi2":
+        term = Kernel(kernel).term
+        if term == "chi_squared":
             spread = -additive_chi2_kernel(sample).mean() / 2
-        elif kernel == "laplacian":
+        elif term == "absolute_difference":
             spread = pairwise_distances(sample, metric="manhattan").mean() / 2
-        elif kernel in ("poly", "sigmoid"):
+        elif term == "product" and not Kernel(kernel).is_linear:
             spread = np.square(sample).sum(axis=1).mean()
         else:
             spread = sample.var(axis=0).sum()

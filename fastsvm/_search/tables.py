@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from sklearn.base import is_classifier
 
 from fastsvm._kernels.distances import SOURCES, Table
+from fastsvm._kernels.table import needs_non_negative
 from fastsvm._runtime.arrays import Indices, Matrix
 from fastsvm._runtime.threads import Monitor
 from fastsvm._search.plan import Group
@@ -61,7 +62,7 @@ class Tables:
                     self.tables = {
                         name: Table(name, X, order, n_threads, monitor)
                         for name in wanted
-                        if name != "chi2" or X.min() >= 0
+                        if not needs_non_negative(name) or X.min() >= 0
                     }
             self.group = group
             return self.tables

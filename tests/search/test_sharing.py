@@ -17,7 +17,7 @@ from sklearn.preprocessing import MaxAbsScaler
 
 from fastsvm import SVC, SVR, GridSearchCV, LinearSVC, NuSVC
 from fastsvm._kernels import distances
-from fastsvm._search import sharing, tables
+from fastsvm._search import kernel_paths, sharing, tables
 
 X, y = make_classification(120, 200, n_informative=20, n_classes=3, random_state=0)
 X = np.maximum(X, 0)
@@ -76,10 +76,10 @@ def test_a_path_cut_into_pieces_gives_the_same_scores(monkeypatch):
     ("scoring", "needed"), [(None, False), ("f1_macro", False), ("roc_auc_ovr", True)]
 )
 def test_probabilities_are_fitted_only_for_a_scorer_that_uses_them(monkeypatch, scoring, needed):
-    calls = record_calls(monkeypatch, kernel_paths, "classifier_path")
+    calls = record_calls(monkeypatch, kernel_paths, "fit")
     search = GridSearchCV(SVC(probability=True), GRID, cv=2, scoring=scoring, error_score="raise")
     assert search.fit(X, y).predict_proba(X).shape == (120, 3)
-    assert [folds is not None for *_, folds, _, _ in calls] == 6 * [needed]
+    assert [task.folds is not None for _, task, *_ in calls] == 6 * [needed]
 
 
 @pytest.mark.parametrize(
