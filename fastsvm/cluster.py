@@ -17,6 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from fastsvm._estimators.base import AutoRequestMixin
 from fastsvm._estimators.blockwise import blockwise
 from fastsvm._estimators.parameters import (
     COMMON_RULES,
@@ -45,7 +46,9 @@ _RULES: Mapping[str, Rule] = {
 }
 
 
-class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+class KMeans(
+    AutoRequestMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator
+):
     """K-means by Lloyd's iterations. From the same start it gives scikit-learn's result.
 
     Parameters

@@ -8,57 +8,23 @@ from typing import Any, ClassVar, Self
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import metadata_routing
 
+from fastsvm._estimators.callbacks import CallbackSteps, CallbackSupportMixin, with_callbacks
 from fastsvm._estimators.parameters import Rule, check_parameters
 from fastsvm._model.model import KernelModel
 from fastsvm._runtime.progress import ProgressLine
 from fastsvm._runtime.threads import Monitor
 
-try:
-    from sklearn.callback import CallbackSupportMixin, with_callbacks
-except ImportError:  # Callbacks came with scikit-learn 1.9.
-
-    class CallbackSupportMixin:  # type: ignore[no-redef]
-        pass
-
-    def with_callbacks(method: Any) -> Any:
-        return method
+# Since scikit-learn 1.10, its own estimators ask a router for `sample_weight` unless told not to.
+AutoRequestMixin: Any = getattr(metadata_routing, "AutoRequestMixin", type("Nothing", (), {}))
 
 
-# Callbacks see a fit as this many subtasks, each an equal share of its estimated progress.
-N_STEPS = 20
-
-
-class CallbackSteps:
-    """Drives a scikit-learn callback context. A callback that asks to stop halts the solvers."""
-
-    def __init__(self, context: Any, **task: Any) -> None:
-        self.context = context.call_on_fit_task_begin(**task)
-        self.task = task
-        self.n_done = 0
-        self._begin_step()
-
-    def update(self, monitor: Monitor) -> None:
-        # The last step ends with the fit, when there is a model to hand over.
-        while self.n_done < min(int(monitor.fraction * N_STEPS), N_STEPS - 1):
-            monitor.halted |= self.step.call_on_fit_task_end(**self.task)
-            self.n_done += 1
-            self._begin_step()
-
-    def finish(self, monitor: Monitor) -> None:
-        self.update(monitor)
-        for context in (self.step, self.context):
-            context.call_on_fit_task_end(**self.task, reconstruction_attributes={})
-
-    def _begin_step(self) -> None:
-        self.step = self.context.subcontext(task_name="step").call_on_fit_task_begin(**self.task)
-
-
-class BaseSVM(CallbackSupportMixin, BaseEstimator):
+class BaseSVM(AutoRequestMixin, CallbackSupportMixin, BaseEstimator):
     _rules: ClassVar[Mapping[str, Rule]]
     verbose: bool | int
 
-    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None, **params: Any) -> Self:
         """Fit the model. If this raises or is interrupted, the estimator stays as it was.
 
         Parameters
@@ -69,6 +35,8 @@ class BaseSVM(CallbackSupportMixin, BaseEstimator):
             Class labels or regression targets.
         sample_weight : array-like of shape (n_samples,), default=None
             Multiplies each row's share of the loss. Rows of weight zero or less are left out.
+        **params
+            With scikit-learn's metadata routing on, what the callbacks request, such as `X_val`.
 
         Returns
         -------
@@ -77,7 +45,7 @@ class BaseSVM(CallbackSupportMixin, BaseEstimator):
         check_parameters(type(self).__name__, vars(self), self._rules)
         before = vars(self).copy()
         try:
-            unconverged = self._fit_with_progress(X, y, sample_weight)
+            unconverged = self._fit_with_progress(X, y, sample_weight, params)
         except BaseException:
             self.__dict__ = before
             raise
@@ -90,17 +58,13 @@ class BaseSVM(CallbackSupportMixin, BaseEstimator):
         raise NotImplementedError
 
     @with_callbacks
-    def _fit_with_progress(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> str | None:
+    def _fit_with_progress(
+        self, X: Any, y: Any, sample_weight: ArrayLike | None, params: dict[str, Any]
+    ) -> str | None:
         name, line = type(self).__name__, ProgressLine(sys.stdout) if self.verbose else None
         steps = None
-        if hasattr(self, "_skl_callbacks"):
-            steps = CallbackSteps(
-                self._init_callback_context(max_subtasks=N_STEPS),
-                estimator=self,
-                X=X,
-                y=y,
-                metadata=None if sample_weight is None else {"sample_weight": sample_weight},
-            )
+        if params or hasattr(self, "_skl_callbacks"):
+            steps = CallbackSteps(self, X, y, sample_weight, params)
 
         def on_poll(monitor: Monitor) -> None:
             if line:

@@ -7,6 +7,7 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -35,6 +36,30 @@ def blockwise(method: _Method) -> _Method:
         return _lazily(self, method.__name__, X) if is_dask_array(X) else method(self, X)
 
     return cast(_Method, wrapper)
+
+
+class BlockwiseClassifier(ClassifierMixin):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of ``predict(X)``."""
+        from sklearn.metrics import accuracy_score  # Its import takes longer than many a fit.
+
+        return _score(accuracy_score, y, self.predict(X), sample_weight)
+
+
+class BlockwiseRegressor(RegressorMixin):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination, R^2, of ``predict(X)``."""
+        from sklearn.metrics import r2_score
+
+        return _score(r2_score, y, self.predict(X), sample_weight)
+
+
+def _score(metric: Callable[..., float], *columns: Any) -> float:
+    """A metric needs lengths, which a Dask array may not know until it is computed."""
+    if any(map(is_dask_array, columns)):
+        columns = sys.modules["dask"].compute(*columns, traverse=False)
+    y, predicted, sample_weight = columns
+    return metric(y, predicted, sample_weight=sample_weight)
 
 
 def _lazily(estimator: Any, name: str, X: Any) -> Any:

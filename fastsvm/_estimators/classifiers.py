@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.metaestimators import available_if
 
-from fastsvm._estimators.blockwise import blockwise
+from fastsvm._estimators.blockwise import BlockwiseClassifier, blockwise
 from fastsvm._estimators.callable_kernel import take_rows
 from fastsvm._estimators.docstrings import documented
 from fastsvm._estimators.kernel_machine import KernelMachine
@@ -31,7 +30,7 @@ def _has_probability(classifier: "KernelClassifier") -> bool:
     return True
 
 
-class KernelClassifier(ClassifierMixin, KernelMachine):
+class KernelClassifier(BlockwiseClassifier, KernelMachine):
     _rules = KERNEL_RULES | {
         "probability": BOOLEAN | one_of("deprecated"),
         "decision_function_shape": one_of("ovr", "ovo"),

@@ -11,7 +11,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
-import sklearn
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils import Tags
@@ -23,7 +22,7 @@ from fastsvm._estimators.base import KernelModelSVM
 from fastsvm._estimators.callable_kernel import callable_matrix, count_rows, evaluate, take_rows
 from fastsvm._estimators.parameters import KERNEL_RULES
 from fastsvm._estimators.tunable_kernel import TunableKernel
-from fastsvm._estimators.validation import check_samples
+from fastsvm._estimators.validation import as_csr, check_samples
 from fastsvm._kernels.matrices import FormulaMatrix, KernelMatrix, kernel_matrix
 from fastsvm._kernels.table import Kernel, needs_non_negative
 from fastsvm._model.expansion import AnyWidthExpansion, LinearExpansion
@@ -33,12 +32,6 @@ from fastsvm._runtime.parallel import thread_count
 from fastsvm._runtime.threads import Monitor
 from fastsvm._train.fit import fit, solver_settings, why_unconverged, with_vectors
 from fastsvm._train.task import Task
-
-
-def _csr(*arguments: Any, **keywords: Any) -> Any:
-    """A sparse array or matrix, whichever scikit-learn is set to return."""
-    as_array = sklearn.get_config().get("sparse_interface") == "sparray"
-    return (sp.csr_array if as_array else sp.csr_matrix)(*arguments, **keywords)
 
 
 class KernelMachine(KernelModelSVM):
@@ -103,7 +96,7 @@ class KernelMachine(KernelModelSVM):
         if self.kernel != "linear" or not isinstance(expansion, LinearExpansion):
             raise AttributeError("coef_ is only available after fitting with a linear kernel")
         coef = self._sign * expansion.coef()
-        coef = _csr(coef) if sp.issparse(self.support_vectors_) else coef
+        coef = as_csr(coef) if sp.issparse(self.support_vectors_) else coef
         (coef.data if sp.issparse(coef) else coef).flags.writeable = False
         return coef
 
@@ -184,8 +177,8 @@ class KernelMachine(KernelModelSVM):
         if not isinstance(matrix, FormulaMatrix):
             self.support_vectors_ = np.empty((0, 0))
         elif sp.issparse(X):
-            self.support_vectors_ = _csr(X[support], dtype=np.float64)
-            self.dual_coef_ = _csr(self.dual_coef_)
+            self.support_vectors_ = as_csr(X[support], dtype=np.float64)
+            self.dual_coef_ = as_csr(self.dual_coef_)
         else:
             self.support_vectors_ = X.take(support, axis=0).astype(np.float64, copy=False)
         self.__dict__.pop("_imported", None)

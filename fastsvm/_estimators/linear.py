@@ -6,9 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin
 
-from fastsvm._estimators.blockwise import blockwise
+from fastsvm._estimators.blockwise import BlockwiseClassifier, BlockwiseRegressor, blockwise
 from fastsvm._estimators.linear_base import (
     LINEAR_RULES,
     BaseLinearSVM,
@@ -28,7 +27,7 @@ from fastsvm._runtime.arrays import Floats
 from fastsvm._runtime.threads import Monitor
 
 
-class LinearSVC(ClassifierMixin, BaseLinearSVM):
+class LinearSVC(BlockwiseClassifier, BaseLinearSVM):
     """Linear support vector classification, for many rows or many features.
 
     Minimises ``penalty(w) + C * sum(weight * loss)``. The intercept is the weight of a constant
@@ -184,7 +183,7 @@ class LinearSVC(ClassifierMixin, BaseLinearSVM):
         return winners(self.classes_, scores)
 
 
-class LinearSVR(RegressorMixin, BaseLinearSVM):
+class LinearSVR(BlockwiseRegressor, BaseLinearSVM):
     """Linear support vector regression, for many rows or many features.
 
     Minimises ``|w|^2 / 2 + C * sum(weight * loss)``. The intercept is the weight of a constant

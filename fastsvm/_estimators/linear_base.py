@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastsvm._estimators.base import BaseSVM
 from fastsvm._estimators.parameters import BOOLEAN, COMMON_RULES, POSITIVE, integer, one_of
-from fastsvm._estimators.validation import check_samples, class_weights
+from fastsvm._estimators.validation import as_csr, check_samples, class_weights
 from fastsvm._linear.driver import LinearModel, LinearSettings, Start
 from fastsvm._linear.formulations import WeightedLabels
 from fastsvm._linear.scores import linear_scores
@@ -130,14 +130,15 @@ class BaseLinearSVM(LinearSolverSVM):
         return hasattr(self, "coef_")
 
     def sparsify(self) -> Self:
-        """Store `coef_` as a CSR array, which saves memory when most of it is zero.
+        """Store `coef_` in CSR form, which saves memory when most of it is zero.
 
         Returns
         -------
         self : object
         """
         check_is_fitted(self)
-        self.coef_: Any = sp.csr_array(self.coef_)
+        # A sparse matrix cannot have one dimension, as a regressor's weights do.
+        self.coef_: Any = (as_csr if self.coef_.ndim == 2 else sp.csr_array)(self.coef_)
         return self
 
     def densify(self) -> Self:

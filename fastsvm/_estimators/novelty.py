@@ -46,9 +46,11 @@ class NoveltyDetector(OutlierMixin, KernelMachine):
     ) -> None:
         self._store_parameters(locals())
 
-    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None, **params: Any
+    ) -> Self:
         """Find the region that holds most of the rows of X. `y` is ignored."""
-        return super().fit(X, y, sample_weight)
+        return super().fit(X, y, sample_weight, **params)
 
     def _check_X(self, X: Any, kernel: Any, *, reset: bool) -> Any:
         if self._machine == "ball" and kernel == "precomputed":

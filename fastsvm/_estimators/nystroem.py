@@ -6,9 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin
 
-from fastsvm._estimators.blockwise import blockwise
+from fastsvm._estimators.blockwise import BlockwiseClassifier, BlockwiseRegressor, blockwise
 from fastsvm._estimators.docstrings import documented
 from fastsvm._estimators.linear_base import weighted_labels, winners
 from fastsvm._estimators.nystroem_base import NYSTROEM_RULES, BaseNystroem, gathered
@@ -20,7 +19,7 @@ from fastsvm._runtime.threads import Monitor
 
 
 @documented
-class NystroemSVC(ClassifierMixin, BaseNystroem):
+class NystroemSVC(BlockwiseClassifier, BaseNystroem):
     """Approximate kernel classification, for more rows than `SVC` can take.
 
     The kernel is replaced by its Nystroem approximation on `n_components` landmarks, and
@@ -124,7 +123,7 @@ class NystroemSVC(ClassifierMixin, BaseNystroem):
 
 
 @documented
-class NystroemSVR(RegressorMixin, BaseNystroem):
+class NystroemSVR(BlockwiseRegressor, BaseNystroem):
     """Approximate kernel regression, for more rows than `SVR` can take.
 
     The kernel is replaced by its Nystroem approximation on `n_components` landmarks, and

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from fastsvm._estimators.blockwise import blockwise
+from fastsvm._estimators.blockwise import BlockwiseRegressor, blockwise
 from fastsvm._estimators.docstrings import documented
 from fastsvm._estimators.kernel_machine import KernelMachine
 from fastsvm._estimators.parameters import KERNEL_RULES, POSITIVE
@@ -18,7 +17,7 @@ from fastsvm._runtime.arrays import Floats
 from fastsvm._train.task import Task
 
 
-class KernelRegressor(RegressorMixin, KernelMachine):
+class KernelRegressor(BlockwiseRegressor, KernelMachine):
     C: float
 
     def _epsilon_and_nu(self) -> tuple[float, float | None]:

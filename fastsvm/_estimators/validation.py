@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+import sklearn
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, column_or_1d, compute_class_weight
@@ -38,6 +39,12 @@ def check_samples(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
         return X
     X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=_FLOATS, order="C")
     return X if sp.issparse(X) else np.require(np.asarray(X), requirements=("C", "A"))
+
+
+def as_csr(*arguments: Any, **keywords: Any) -> Any:
+    """A sparse array or matrix, whichever scikit-learn is set to return."""
+    as_array = sklearn.get_config().get("sparse_interface") == "sparray"
+    return (sp.csr_array if as_array else sp.csr_matrix)(*arguments, **keywords)
 
 
 def _is_plain(values: Any) -> bool:

@@ -53,6 +53,11 @@ class _StandIn:
         self.fitted, self.part = fitted, part
         self.responses: dict[str, Any] = {}
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """What a scorer's errors name."""
+        return type(self.fitted.outline)
+
     def __sklearn_tags__(self) -> Any:
         return get_tags(self.fitted.outline)
 

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm
 from sklearn.base import clone
@@ -194,6 +195,13 @@ def test_sparsify_and_densify_keep_the_predictions(model):
     for rows in X, sp.csr_array(X):
         assert_allclose(pickle.loads(pickle.dumps(model)).predict(rows), expected)
     assert_array_equal(model.densify().coef_, coef)
+
+
+@pytest.mark.skipif("sparse_interface" not in sklearn.get_config(), reason="needs scikit-learn 1.9")
+@pytest.mark.parametrize(("name", "kind"), [("spmatrix", sp.csr_matrix), ("sparray", sp.csr_array)])
+def test_sparsify_follows_the_sparse_interface(name, kind):
+    with sklearn.config_context(sparse_interface=name):
+        assert type(LinearSVC().fit(*tall()).sparsify().coef_) is kind
 
 
 @pytest.mark.parametrize(

@@ -145,3 +145,18 @@ def test_prediction_is_lazy_and_equal(estimator):
         assert lazy.chunks[0] == (40, 40, 10)
         compare = assert_allclose if expected.dtype.kind == "f" else assert_array_equal
         compare(lazy.compute(), expected)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [fastsvm.SVC(), fastsvm.SVR(), fastsvm.LinearSVC(), NystroemSVR(n_components=20), KMeans(3)],
+)
+def test_score_takes_blocks_of_unknown_size(model):
+    X, y = classes(200)
+    kept = X[:, 0] > 0
+    rows, labels, weights = (
+        da.from_array(a, chunks=50)[da.from_array(kept, chunks=50)] for a in (X, y, y + 1.0)
+    )
+    model = clone(model).fit(X, y)
+    assert_allclose(model.score(rows, y[kept]), model.score(X[kept], y[kept]))
+    assert_allclose(model.score(rows, labels, weights), model.score(X[kept], y[kept], y[kept] + 1))

@@ -290,3 +290,9 @@ def test_scikit_learns_callbacks_see_every_fit():
     search = GridSearchCV(SVC(), {"C": [1, 2]}, cv=2).set_callbacks(Recorder()).fit(X, y)
     assert search.param_grid_ == {"C": [1, 2]}
     assert tasks.count("candidate-split-evaluation") == 4
+
+
+def test_a_scorers_error_names_the_estimator():
+    search = GridSearchCV(SVC(), {"C": [1, 2]}, scoring="neg_log_loss", error_score="raise")
+    with pytest.raises(AttributeError, match=r"^SVC has none of the following"):
+        search.fit(X, y)
