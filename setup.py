@@ -1,6 +1,5 @@
 """Compile the Cython core.
 
-FASTSVM_OPENMP=1 requires OpenMP and FASTSVM_OPENMP=0 leaves it out; unset, it is used if it works.
 FASTSVM_CHECKED=1 builds with bounds checks.
 FASTSVM_BUILD_SIMD=avx2 builds the vector loops for that instruction set alone.
 """
@@ -75,37 +74,18 @@ def extensions() -> list[Extension]:
 
 class BuildWithProbes(build_ext):
     def build_extensions(self) -> None:
-        compile_flags, link_flags = self.openmp_flags()
-        tuning = (flags for flags in KEEP_REGISTERS if self.accepts("", ["-Werror", *flags], []))
-        compile_flags += [] if MSVC else next(tuning, [])
+        tuning = [] if MSVC else next(filter(self.accepts, KEEP_REGISTERS), [])
         for module in self.extensions:
-            module.extra_compile_args += compile_flags
-            module.extra_link_args += link_flags
+            module.extra_compile_args += tuning
         self.parallel = self.parallel or os.cpu_count()
         super().build_extensions()
 
-    def openmp_flags(self) -> tuple[list[str], list[str]]:
-        wanted = os.environ.get("FASTSVM_OPENMP")
-        flags = {
-            "win32": (["/openmp"], []),
-            "darwin": (["-Xpreprocessor", "-fopenmp"], ["-lomp"]),
-        }.get(sys.platform, (["-fopenmp"], ["-fopenmp"]))
-        source = "#include <omp.h>\nint threads(void) { return omp_get_max_threads(); }"
-        if wanted != "0" and self.accepts(source, *flags):
-            return flags
-        if wanted == "1":
-            raise CCompilerError("FASTSVM_OPENMP=1, but a test program with OpenMP did not build.")
-        self.warn("Building without OpenMP: fastsvm will use one thread.")
-        return [], []
-
-    def accepts(self, source: str, compile_flags: list[str], link_flags: list[str]) -> bool:
-        link_flags = link_flags + os.environ.get("LDFLAGS", "").split()
+    def accepts(self, flags: list[str]) -> bool:
         with tempfile.TemporaryDirectory() as folder:
             probe = Path(folder, "probe.c")
-            probe.write_text(source + "\nint main(void) { return 0; }\n")
+            probe.write_text("int main(void) { return 0; }\n")
             try:
-                objects = self.compiler.compile([str(probe)], folder, extra_postargs=compile_flags)
-                self.compiler.link_executable(objects, "probe", folder, extra_postargs=link_flags)
+                self.compiler.compile([str(probe)], folder, extra_postargs=["-Werror", *flags])
             except CCompilerError:
                 return False
         return True

@@ -3,8 +3,10 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
-from fastsvm._runtime import parallel as _parallel  # noqa: F401  (starts watching for a fork)
 from fastsvm._runtime import simd as _simd  # noqa: F401  (first, to explain an unbuilt checkout)
+
+# isort: split
+from fastsvm._runtime import parallel as _parallel  # noqa: F401  (shows the pool to threadpoolctl)
 from fastsvm._version import __version__ as __version__
 
 # Importing scikit-learn takes longer than many a fit, and the command line does without it.

@@ -7,7 +7,6 @@ from threadpoolctl import threadpool_info
 
 from fastsvm._runtime import simd
 from fastsvm._runtime.parallel import thread_count
-from fastsvm._runtime.threads import HAS_OPENMP
 from fastsvm._version import __version__
 
 
@@ -16,7 +15,6 @@ def show_versions() -> None:
     facts = {
         "fastsvm": __version__,
         "instruction set": f"{simd.INSTRUCTION_SET} (available: {', '.join(simd.available())})",
-        "OpenMP": "yes" if HAS_OPENMP else "no",
         "default threads": thread_count(None),
         "BLAS": "; ".join(
             f"{pool['internal_api']} {pool['version']}"

@@ -12,9 +12,6 @@ concurrency:
   group: tests-${{ github.ref }}
   cancel-in-progress: true
 
-env:
-  FASTSVM_OPENMP: "1"
-
 jobs:
   linux:
     strategy:
@@ -46,13 +43,6 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
-      - if: runner.os == 'macOS'
-        uses: ./.github/actions/libomp
-      - if: runner.os == 'macOS'
-        name: Point the compiler at OpenMP
-        run: |
-          echo "CPPFLAGS=-I$LIBOMP_PREFIX/include" >> "$GITHUB_ENV"
-          echo "LDFLAGS=-L$LIBOMP_PREFIX/lib -Wl,-rpath,$LIBOMP_PREFIX/lib" >> "$GITHUB_ENV"
       - run: pip install ".[test]"
       # From outside the checkout, whose uncompiled sources would hide the installed package.
       - run: pytest "${{ github.workspace }}/tests"

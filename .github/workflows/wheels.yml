@@ -5,7 +5,6 @@ on:
     tags: ["v*"]
   pull_request:
     paths:
-      - .github/actions/**
       - .github/workflows/wheels.yml
       - MANIFEST.in
       - cibuildwheel.toml
@@ -29,8 +28,6 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
-      - if: runner.os == 'macOS'
-        uses: ./.github/actions/libomp
       - run: pip install "cibuildwheel~=4.4"
       - run: cibuildwheel --config-file cibuildwheel.toml --output-dir wheelhouse
       - uses: actions/upload-artifact@v6

@@ -1,12 +1,12 @@
 """Shrinking: keeping K beta current only for the variables that may still move."""
 
 cimport cython
-from cython.parallel cimport prange
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from fastsvm._runtime.buffer cimport require, reserve, round_up
-from fastsvm._runtime.threads cimport threads_for
+from fastsvm._kernels.loops cimport KernelLoops
+from fastsvm._runtime.thread_pool cimport parallel_chunks, threads_for
 
 import numpy as np
 
@@ -19,6 +19,19 @@ cdef Py_ssize_t WORTH_SHRINKING = 5
 cdef struct Snapshot:
     double beta
     Py_ssize_t variable
+
+
+cdef struct CachedProduct:
+    KernelLoops* loops
+    void** rows
+    const double* weights
+    Py_ssize_t n_rows
+    double* totals
+
+
+cdef void add_cached(void* context, Py_ssize_t first, Py_ssize_t stop, int worker) noexcept nogil:
+    cdef CachedProduct* p = <CachedProduct*>context
+    p.loops.add_rows(p.rows, first, p.weights, p.n_rows, stop - first, p.totals + first)
 
 
 @cython.final
@@ -123,7 +136,7 @@ cdef class ActiveSet:
         self, const Py_ssize_t* moved, const double* steps, Py_ssize_t n, bint cache_rows
     ) except -1 nogil:
         """Account for beta[moved] += steps in the active products."""
-        cdef Py_ssize_t n_hits = 0, n_misses = 0, first, k, t
+        cdef Py_ssize_t n_hits = 0, n_misses = 0, k, t
         cdef bint has_room = self.cache.n_used < self.cache.capacity
         cache_rows &= not self.evaluator.costs.cheap_products
         require(reserve(&self.scratch, (self.n + 4 * n) * sizeof(double)))
@@ -153,15 +166,8 @@ cdef class ActiveSet:
         )
         cdef int n_threads = threads_for(0.5 * n_hits * self.n, self.n_threads)
         cdef Py_ssize_t length = min(CACHED_PIECE, round_up(self.n // n_threads + 1, 64))
-        cdef Py_ssize_t n_pieces = (self.n + length - 1) // length, piece
-        if n_threads == 1:  # Even a team of one costs more than a small problem's update.
-            self.cache.loops.add_rows(rows, 0, weights, n_hits, self.n, change)
-        else:
-            for piece in prange(n_pieces, num_threads=n_threads, schedule="dynamic"):
-                first = piece * length
-                self.cache.loops.add_rows(
-                    rows, first, weights, n_hits, min(length, self.n - first), change + first
-                )
+        cdef CachedProduct hits = CachedProduct(self.cache.loops, rows, weights, n_hits, change)
+        parallel_chunks(add_cached, &hits, self.n, length if n_threads > 1 else self.n, n_threads)
         self.n_cached_entries += <double>n_hits * self.n
         for k in range(self.n):
             self.variables.product[self.order[k]] += change[k]

@@ -6,7 +6,6 @@ enough for it at any `tol`. Steps are applied to alpha in float64.
 """
 
 cimport cython
-from cython.parallel cimport prange
 from libc.float cimport DBL_EPSILON, DBL_MIN, FLT_EPSILON
 from libc.math cimport fabs, frexp, ldexp
 from libc.stdlib cimport free
@@ -14,13 +13,26 @@ from libc.string cimport memset
 
 from fastsvm._runtime.buffer cimport require, reserve, round_up
 from fastsvm._kernels.evaluator cimport ROW_PADDING, gather
-from fastsvm._runtime.threads cimport threads_for
+from fastsvm._runtime.thread_pool cimport parallel_for
 from fastsvm._kernels.loops cimport loops_table, real
 from fastsvm._dual.variables cimport NEGATIVE, POSITIVE, Variables
 
 from fastsvm._runtime import simd
 
 cdef object smo_loops = simd.load("_dual.simd.smo_loops")
+
+
+cdef struct Gathering:
+    void** sources
+    void** targets
+    const Py_ssize_t* positions
+    Py_ssize_t n, itemsize
+
+
+cdef void gather_rows(void* context, Py_ssize_t first, Py_ssize_t stop, int worker) noexcept nogil:
+    cdef Gathering* rows = <Gathering*>context
+    for k in range(first, stop):
+        gather(rows.sources[k], rows.positions, rows.n, rows.itemsize, rows.targets[k])
 
 
 @cython.final
@@ -71,9 +83,8 @@ cdef class Block:
                 sources[n] = self.active.cache.find(self.working_set.members[k])
                 targets[n] = self.rows[k] = self.new_row(k)
                 n += 1
-        cdef int n_threads = threads_for(2.0 * n * q, self.active.n_threads)
-        for k in prange(n, num_threads=n_threads, schedule="static"):
-            gather(sources[k], &self.working_set.positions[0], q, size, targets[k])
+        cdef Gathering rows = Gathering(sources, targets, &self.working_set.positions[0], q, size)
+        parallel_for(gather_rows, &rows, n, 2.0 * q, self.active.n_threads)
 
     cdef void* new_row(self, Py_ssize_t k) noexcept nogil:
         if self.in_cache:

@@ -8,7 +8,6 @@ A subclass says how to compute a tile, in `load_rows`, `load_columns` and `fill`
 false if memory ran out.
 """
 
-from cython.parallel cimport prange, threadid
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcmp, memcpy
 
@@ -26,7 +25,7 @@ from fastsvm._kernels.loops cimport (
     loops_table,
     real,
 )
-from fastsvm._runtime.threads cimport threads_for
+from fastsvm._runtime.thread_pool cimport parallel_chunks, parallel_for, threads_for
 
 import numpy as np
 
@@ -67,6 +66,39 @@ cdef void transpose(
             for r in range(first, min(first + 16, height)):
                 out[c][offset + r] = tile[r * stride + c]
         first += 16
+
+
+cdef struct Sweep:
+    void* evaluator
+    const Py_ssize_t* columns
+    Py_ssize_t n, width, first_row
+    TileUse use
+    bint has_failed
+
+
+cdef void sweep_column(void* context, Py_ssize_t offset, Py_ssize_t _, int worker) noexcept nogil:
+    cdef Sweep* sweep = <Sweep*>context
+    cdef Workspace* space = &(<TiledEvaluator>sweep.evaluator).workspaces[worker]
+    if sweep.use.symmetric:  # The tall ones first.
+        offset = round_up(sweep.n, sweep.width) - sweep.width - offset
+    space.samples, space.n = sweep.columns + offset, min(sweep.width, sweep.n - offset)
+    if not (<TiledEvaluator>sweep.evaluator).sweep_tile(
+        space, sweep.first_row, offset, sweep.n, &sweep.use
+    ):
+        sweep.has_failed = True
+
+
+cdef struct Projection:
+    void* samples
+    const Py_ssize_t* columns
+    const double* direction
+    double* totals
+
+
+cdef void project(void* context, Py_ssize_t first, Py_ssize_t stop, int worker) noexcept nogil:
+    cdef Projection* on = <Projection*>context
+    for k in range(first, stop):
+        on.totals[k] += (<Samples>on.samples).dot(on.columns[k], on.direction)
 
 
 cdef class TiledEvaluator(Evaluator):
@@ -148,29 +180,22 @@ cdef class TiledEvaluator(Evaluator):
         self, const Py_ssize_t* rows, Py_ssize_t m, const Py_ssize_t* columns, Py_ssize_t n,
         TileUse use,
     ) except -1 nogil:
-        cdef Py_ssize_t width = self.tile_width, first = 0, n_failed = 0, tile, n_tiles, offset
-        cdef Workspace* space
-        cdef int n_threads
+        cdef Sweep sweep = Sweep(<void*>self, columns, n, self.tile_width, 0, use, False)
+        cdef int n_threads = threads_for(self.costs.entry * m * n, self.n_threads)
         if m == 0 or n == 0:
             return 0
         self.n_fixed = 0
-        while width > self.least_width and n < 8 * width:  # Leave enough tiles to share out.
-            width //= 2
-        n_tiles = (n + width - 1) // width
-        n_threads = threads_for(self.costs.entry * m * n, self.n_threads) if n_tiles > 1 else 1
+        while sweep.width > self.least_width and n < 8 * sweep.width:
+            sweep.width //= 2  # Leave enough tiles to share out.
         self.costs.n_entries += <double>m * n / (1 + use.symmetric)
-        while first < m:
-            self.loaded_rows.samples = rows + first
-            self.loaded_rows.n = min(self.rows_per_load, m - first)
+        while sweep.first_row < m:
+            self.loaded_rows.samples = rows + sweep.first_row
+            self.loaded_rows.n = min(self.rows_per_load, m - sweep.first_row)
             require(self.load_rows(&self.loaded_rows))
-            for tile in prange(n_tiles, num_threads=n_threads, schedule="dynamic"):
-                space = &self.workspaces[threadid()]
-                offset = (n_tiles - 1 - tile if use.symmetric else tile) * width  # Tall first.
-                space.samples, space.n = columns + offset, min(width, n - offset)
-                n_failed += not self.sweep_tile(space, first, offset, n, &use)
+            parallel_chunks(sweep_column, &sweep, n, sweep.width, n_threads)
             self.monitor.raise_if_aborted()
-            require(n_failed == 0)
-            first += self.rows_per_load
+            require(not sweep.has_failed)
+            sweep.first_row += self.rows_per_load
         return 0
 
     cdef bint sweep_tile(
@@ -286,12 +311,11 @@ cdef class FormulaEvaluator(TiledEvaluator):
         if m == 0:
             return 0
         cdef double* direction = &self.direction[0]
-        cdef int n_threads = threads_for(self.column_samples.mean_length * n, self.n_threads)
+        cdef Projection on = Projection(<void*>self.column_samples, columns, direction, totals)
         cdef Py_ssize_t k
         for k in range(m):
             self.row_samples.add_to(rows[k], weights[k], direction)
-        for k in prange(n, num_threads=n_threads, schedule="static"):
-            totals[k] += self.column_samples.dot(columns[k], direction)
+        parallel_for(project, &on, n, self.column_samples.mean_length, self.n_threads)
         self.row_samples.clear(rows, m, direction)
         self.costs.n_entries += 8.0 * (m + n)
         return 0

@@ -4,14 +4,17 @@ They minimise p'Qp on the simplex. LIBSVM stops early enough to show in the thir
 that it trained must keep giving those numbers.
 """
 
-from cython.parallel cimport prange, threadid
+cimport cython
 from libc.math cimport exp, fabs
+
+from fastsvm._runtime.thread_pool cimport parallel_for, threads_for
 
 import numpy as np
 
 # No pair is allowed to be certain, or one could rule a class out alone.
 cdef double LEAST_PROBABILITY = 1e-7
 cdef double LIBSVM_TOLERANCE = 0.005
+cdef double CYCLES_PER_PAIR = 60
 
 
 cdef inline double dot(const double* left, const double* right, Py_ssize_t n) noexcept nogil:
@@ -102,16 +105,37 @@ cdef void couple_row(
         solve(Q, k, p, Q + k * k)
 
 
+@cython.final
+cdef class _Coupling:
+    cdef const double[:, ::1] values
+    cdef const double[::1] a, b
+    cdef double[:, ::1] out, scratch
+    cdef bint like_libsvm
+
+    cdef void fill(self, Py_ssize_t first, Py_ssize_t stop, int worker) noexcept nogil:
+        for row in range(first, stop):
+            couple_row(
+                self.values, row, self.a, self.b, self.out.shape[1], &self.scratch[worker, 0],
+                &self.out[row, 0], self.like_libsvm,
+            )
+
+
+cdef void couple_rows(void* context, Py_ssize_t first, Py_ssize_t stop, int worker) noexcept nogil:
+    (<_Coupling>context).fill(first, stop, worker)
+
+
 def couple(
     const double[:, ::1] values, Py_ssize_t n_classes, const double[::1] a, const double[::1] b,
     int n_threads, bint like_libsvm=False,
 ):
     """A row for each query, from `values` as in `pairwise.pyx` and Platt's A and B."""
-    cdef Py_ssize_t n = values.shape[1], row
-    n_threads = n_threads if values.size > 4096 else 1
-    probabilities = np.empty((n, n_classes))
-    cdef double[:, ::1] out = probabilities
-    cdef double[:, ::1] scratch = np.empty((n_threads, n_classes * (n_classes + 3) + 16))
-    for row in prange(n, nogil=True, num_threads=n_threads, schedule="static"):
-        couple_row(values, row, a, b, n_classes, &scratch[threadid(), 0], &out[row, 0], like_libsvm)
+    cdef Py_ssize_t n = values.shape[1]
+    cdef double row_cycles = CYCLES_PER_PAIR * values.shape[0]
+    cdef _Coupling job = _Coupling()
+    n_threads = threads_for(n * row_cycles, n_threads)
+    job.values, job.a, job.b, job.like_libsvm = values, a, b, like_libsvm
+    job.out = probabilities = np.empty((n, n_classes))
+    job.scratch = np.empty((n_threads, n_classes * (n_classes + 3) + 16))
+    with nogil:
+        parallel_for(couple_rows, <void*>job, n, row_cycles, n_threads)
     return probabilities

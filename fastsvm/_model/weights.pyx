@@ -1,11 +1,28 @@
 """Weighted sums of a query's kernel values, one for each output of a model."""
 
 cimport cython
-from cython.parallel cimport prange
 
 from fastsvm._kernels.loops cimport real
+from fastsvm._runtime.thread_pool cimport parallel_for
 
 import numpy as np
+
+
+cdef struct Weighing:
+    void* weights
+    const char* kernel
+    Py_ssize_t n_rows, row_bytes
+    bint single
+    double* out
+
+
+cdef void weigh_rows(void* context, Py_ssize_t first, Py_ssize_t stop, int worker) noexcept nogil:
+    cdef Weighing* job = <Weighing*>context
+    cdef Py_ssize_t r
+    for r in range(first, stop):
+        (<OutputWeights>job.weights).weigh(
+            job.kernel + r * job.row_bytes, job.single, job.out + r, job.n_rows
+        )
 
 
 @cython.final
@@ -20,16 +37,19 @@ cdef class OutputWeights:
 
     def apply(self, const real[:, ::1] kernel, int n_threads):
         """A row for each output, and a column for each row of `kernel`."""
-        cdef Py_ssize_t n = kernel.shape[0], r
+        cdef Py_ssize_t n = kernel.shape[0]
         if kernel.shape[1] < self.width:
             raise ValueError("The kernel matrix has too few columns.")
         sums = np.zeros((self.n_outputs, n))
         if not (sums.size and self.width):
             return sums
         cdef double[:, ::1] out = sums
-        n_threads = n_threads if n * self.values.shape[0] > 100000 else 1
-        for r in prange(n, nogil=True, num_threads=n_threads, schedule="static"):
-            self.weigh(&kernel[r, 0], real is float, &out[0, r], n)
+        cdef Weighing job = Weighing(
+            <void*>self, <const char*>&kernel[0, 0], n, kernel.shape[1] * sizeof(real),
+            real is float, &out[0, 0],
+        )
+        with nogil:
+            parallel_for(weigh_rows, &job, n, self.values.shape[0], n_threads)
         return sums
 
     cdef void weigh(

@@ -17,13 +17,3 @@ cdef class Monitor:
     cdef void set_progress(self, Py_ssize_t task, double fraction, double gap) noexcept nogil
     cdef void fail(self, error) noexcept
     cdef void poll(self) noexcept
-
-
-cdef enum:
-    # Other threads are worth waking for about this many cycles of work.
-    LEAST_SHARED_WORK = 80000
-
-
-cdef inline int threads_for(double cycles, int n_threads) noexcept nogil:
-    # GNU OpenMP ends and restarts threads when a team's size changes, so use all or one.
-    return n_threads if cycles >= LEAST_SHARED_WORK else 1

@@ -3,10 +3,6 @@ from typing import TypeVar
 
 _Result = TypeVar("_Result")
 
-HAS_OPENMP: bool
-
-def openmp_threads() -> int: ...
-
 class Monitor:
     halted: bool
     def __init__(self, on_poll: Callable[[Monitor], None] | None = None) -> None: ...
@@ -19,5 +15,9 @@ class Monitor:
     def report(self, task: int, fraction: float, gap: float) -> None: ...
 
 def run_tasks(
-    task: Callable[[int, int], _Result], n_tasks: int, n_workers: int, monitor: Monitor
+    task: Callable[[int, int], _Result],
+    n_tasks: int,
+    n_workers: int,
+    monitor: Monitor,
+    n_threads: int = 1,
 ) -> list[_Result]: ...

@@ -1,11 +1,10 @@
-"""Running tasks on OpenMP threads, with Ctrl-C and progress reports."""
+"""Running tasks on the pool's threads, with Ctrl-C and progress reports."""
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.time cimport monotonic
-from cython.parallel cimport parallel, threadid
 
-import threading
+from fastsvm._runtime.thread_pool cimport parallel_tasks
 
 import numpy as np
 
@@ -13,27 +12,7 @@ import numpy as np
 cdef extern from "pythread.h" nogil:
     unsigned long PyThread_get_thread_ident()
 
-cdef extern from * nogil:
-    """
-    #ifdef _OPENMP
-        #include <omp.h>
-        #define WITH_OPENMP 1
-    #else
-        #define omp_get_max_threads() 1
-        #define WITH_OPENMP 0
-    #endif
-    """
-    int omp_get_max_threads()
-    bint WITH_OPENMP
-
 cdef double POLL_SECONDS = 0.03
-
-HAS_OPENMP = WITH_OPENMP
-
-
-def openmp_threads():
-    """The limit set by OMP_NUM_THREADS, threadpoolctl or the CPU affinity."""
-    return omp_get_max_threads()
 
 
 @cython.final
@@ -104,52 +83,45 @@ cdef class Monitor:
 
 
 @cython.final
-cdef class _Queue:
-    cdef object task, indices, finished
+cdef class _Tasks:
+    cdef object task
     cdef list results
-    cdef Py_ssize_t n_running
     cdef Monitor monitor
 
-    cdef void drain(self, int worker) noexcept:
-        self.n_running += 1
+
+cdef void run_task(void* context, Py_ssize_t index, Py_ssize_t stop, int worker) noexcept nogil:
+    if (<_Tasks>context).monitor.aborted():
+        return
+    with gil:
         try:
-            for index in self.indices:
-                self.monitor.raise_if_aborted()
-                self.results[index] = self.task(index, worker)
+            (<_Tasks>context).results[index] = (<_Tasks>context).task(index, worker)
         except BaseException as error:
-            self.monitor.fail(error)
-        self.n_running -= 1
-        if self.n_running == 0:
-            self.finished.set()
-        # Waiting at OpenMP's barrier instead would leave the calling thread deaf to Ctrl-C.
-        while worker == 0 and self.n_running:
-            try:
-                self.finished.wait(POLL_SECONDS)
-            except BaseException as error:
-                self.monitor.fail(error)
-            self.monitor.aborted()
+            (<_Tasks>context).monitor.fail(error)
 
 
-def run_tasks(task, Py_ssize_t n_tasks, int n_workers, Monitor monitor):
-    """Return `[task(index, worker) for index in range(n_tasks)]`, computed on `n_workers` threads.
+cdef void poll_monitor(void* context) noexcept nogil:
+    (<_Tasks>context).monitor.aborted()
 
-    No two running tasks share a worker. A task should release the GIL for its heavy work, and
-    must not start threads of its own when there are several workers.
+
+def run_tasks(task, Py_ssize_t n_tasks, int n_workers, Monitor monitor not None, int n_threads=1):
+    """Return `[task(index, worker) for index in range(n_tasks)]`, on up to `n_workers` threads.
+
+    Tasks begin in order, and no two running tasks share a worker. One must not wait for a later
+    one, since the caller may have to do them all. A task should release the GIL for its heavy work.
+    It may run loops and tasks of its own, which threads without a task then help with. In all,
+    `n_workers` or `n_threads` threads work at once, whichever is more.
     """
-    cdef _Queue queue = _Queue()
-    cdef int worker = 0
-    queue.task, queue.indices, queue.monitor = task, iter(range(n_tasks)), monitor
-    queue.results = [None] * n_tasks
-    n_workers = min(n_workers, n_tasks)
-    if n_workers <= 1:
-        for index in queue.indices:
+    if min(n_workers, n_tasks) <= 1:  # The GIL need not change hands.
+        results = []
+        for index in range(n_tasks):
             monitor.raise_if_aborted()
-            queue.results[index] = task(index, 0)
-        return queue.results
-    queue.finished = threading.Event()
-    with nogil, parallel(num_threads=n_workers):
-        worker = threadid()
-        with gil:
-            queue.drain(worker)
+            results.append(task(index, 0))
+        return results
+    cdef _Tasks tasks = _Tasks()
+    tasks.task, tasks.results, tasks.monitor = task, [None] * n_tasks, monitor
+    with nogil:
+        parallel_tasks(
+            run_task, poll_monitor, <void*>tasks, n_tasks, n_workers, max(n_workers, n_threads)
+        )
     monitor.raise_if_aborted()
-    return queue.results
+    return tasks.results

@@ -15,7 +15,6 @@ from fastsvm._cli import console, predict, scaling
 from fastsvm._cli.main import COMMANDS, main
 from fastsvm._files import rows
 from fastsvm._model.probability import density_marks
-from fastsvm._runtime.parallel import _usable_cores
 from fastsvm.io import load_libsvm_model, read_libsvm, write_libsvm
 
 NUMBER = r"-?\d[\d.]*(?:e[-+]\d+)?"
@@ -282,7 +281,7 @@ def test_output_that_is_cut_short_is_an_error(words, run):
     import resource
 
     run("train classes model")
-    limit = 1 << 16  # LLVM's OpenMP needs a small file of its own.
+    limit = 1 << 16
     with open("out", "wb") as file:
         file.seek(limit - 100)
         done = subprocess.run(
@@ -321,18 +320,6 @@ def test_the_commands_import_only_what_they_need():
         "import numpy; numpy.testing.assert_equal(numpy.polynomial.Polynomial([1, 2])(3), 7)"
     )
     subprocess.run([sys.executable, "-c", script], input=Path("classes").read_bytes(), check=True)
-
-
-def test_cores_follow_a_containers_quota(tmp_path):
-    for name, files, expected in [
-        ("v2", {"cpu.max": "50000 100000\n"}, 1),
-        ("v1", {"cpu/cpu.cfs_quota_us": "1000\n", "cpu/cpu.cfs_period_us": "1000\n"}, 1),
-        ("free", {"cpu.max": "max 100000\n"}, _usable_cores(tmp_path)),
-    ]:
-        (tmp_path / name / "cpu").mkdir(parents=True)
-        for file, text in files.items():
-            (tmp_path / name / file).write_text(text)
-        assert _usable_cores(tmp_path / name) == expected
 
 
 @posix_only

@@ -10,18 +10,15 @@ import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
-import joblib
 import numpy as np
 import pytest
 import sklearn
 from numpy.testing import assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_info
 
 import fastsvm
-from fastsvm._runtime.parallel import thread_count
-from fastsvm._runtime.threads import HAS_OPENMP
 from problems import MACHINES, blobs, make
 
 try:
@@ -114,16 +111,6 @@ def test_the_global_generator_is_not_advanced(name):
     make(name, probability=True).fit(*blobs())
     after = np.random.get_state()[1:3]  # noqa: NPY002
     assert (list(after[0]), after[1]) == (list(before[0]), before[1])
-
-
-@pytest.mark.skipif(not HAS_OPENMP, reason="built without OpenMP")
-def test_default_threads_follow_threadpoolctl_and_joblib():
-    assert 1 <= thread_count(None) == thread_count(-1) <= joblib.cpu_count()
-    assert thread_count(-999) == 1
-    with threadpool_limits(1, "openmp"):
-        assert (thread_count(None), thread_count(2)) == (1, 2)
-    with joblib.parallel_config("loky", inner_max_num_threads=1):
-        assert joblib.Parallel(2)([joblib.delayed(thread_count)(None)]) == [1]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs an enforced address-space limit")

@@ -1,6 +1,5 @@
 """The loops of k-means. Each tile of products is reduced while it is in the CPU cache."""
 
-from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY, sqrt
 
 from fastsvm._runtime.buffer cimport require, reserve, round_up
@@ -8,7 +7,7 @@ from fastsvm._kernels.evaluator cimport ROW_PADDING
 from fastsvm._kernels.tiles cimport TILE, TiledEvaluator, Workspace
 from fastsvm._kernels.loops cimport real
 from fastsvm._kernels.samples cimport Samples
-from fastsvm._runtime.threads cimport threads_for
+from fastsvm._runtime.thread_pool cimport parallel_chunks, threads_for
 
 import numpy as np
 
@@ -19,15 +18,25 @@ cdef enum:
 cdef double MOST_CANCELLATION = 100
 
 
+# The bytes of X, if its rows are worth fetching ahead. Otherwise null.
+cdef struct ShortRows:
+    const unsigned char* data
+    Py_ssize_t length
+
+
 # `norms`, `labels` and `gaps` have an entry for each sample.
 cdef struct Assignment:
+    void* evaluator
+    ShortRows short_rows
+    const void* offsets
+    const Py_ssize_t* columns
     const double* norms
     Py_ssize_t* labels
     double* gaps
     # A squared distance is within rounding * (its sample's norm + reach) of the truth.
     double rounding
     double reach
-    bint has_cancelled
+    bint has_cancelled, has_failed
 
 
 cdef void keep_best(
@@ -44,15 +53,17 @@ cdef void keep_best(
         least[c] = min(score, best)
 
 
-cdef void fetch(
-    const unsigned char[:, ::1] rows, const Py_ssize_t* samples, Py_ssize_t n
-) noexcept nogil:
+cdef ShortRows bytes_of(const unsigned char[:, ::1] rows) noexcept:
+    return ShortRows(NULL, 0) if rows is None else ShortRows(&rows[0, 0], rows.shape[1])
+
+
+cdef void fetch(ShortRows rows, const Py_ssize_t* samples, Py_ssize_t n) noexcept nogil:
     """Touch scattered rows, so that their cache misses overlap. Those of real work would not."""
     cdef volatile Py_ssize_t sink  # Keeps the compiler from dropping the loads.
     cdef Py_ssize_t c, at, touched = 0
-    for c in range(0 if rows is None else n):
-        for at in range(0, rows.shape[1] + 63, 64):
-            touched += rows[samples[c], min(at, rows.shape[1] - 1)]
+    for c in range(n if rows.data else 0):
+        for at in range(0, rows.length + 63, 64):
+            touched += rows.data[samples[c] * rows.length + min(at, rows.length - 1)]
     sink = touched  # no-cython-lint
 
 
@@ -97,6 +108,19 @@ cdef bint label_tile(
     return True
 
 
+cdef void label_chunk(void* context, Py_ssize_t first, Py_ssize_t stop, int worker) noexcept nogil:
+    cdef Assignment* out = <Assignment*>context
+    cdef Workspace* space = &(<TiledEvaluator>out.evaluator).workspaces[worker]
+    space.samples, space.n = out.columns + first, stop - first
+    fetch(out.short_rows, space.samples, space.n)
+    if not (
+        label_tile(<TiledEvaluator>out.evaluator, space, <const float*>out.offsets, out)
+        if (<TiledEvaluator>out.evaluator).itemsize == 4
+        else label_tile(<TiledEvaluator>out.evaluator, space, <const double*>out.offsets, out)
+    ):
+        out.has_failed = True
+
+
 def assign(
     TiledEvaluator evaluator not None,
     const unsigned char[:, ::1] short_rows,
@@ -114,22 +138,21 @@ def assign(
     """
     if evaluator.itemsize != sizeof(real):
         raise ValueError("The offsets must have the precision of the tiles.")
-    cdef Assignment out = Assignment(&norms[0], &labels[0], &gaps[0], rounding, 0, False)
+    cdef Assignment out = Assignment(
+        <void*>evaluator, bytes_of(short_rows), &offsets[0], &columns[0], &norms[0],
+        &labels[0], &gaps[0], rounding, 0, False, False,
+    )
     cdef Py_ssize_t[::1] rows = np.arange(offsets.shape[0], dtype=np.intp)
-    cdef Py_ssize_t n = columns.shape[0], width = evaluator.tile_width, first, row, n_failed = 0
+    cdef Py_ssize_t n = columns.shape[0], row
     for row in range(rows.shape[0]):
         out.reach = max(out.reach, 2 * offsets[row])
     cdef int n_threads = threads_for(evaluator.costs.entry * n * rows.shape[0], evaluator.n_threads)
-    cdef Workspace* space
     evaluator.loaded_rows.samples, evaluator.loaded_rows.n = &rows[0], rows.shape[0]
     require(evaluator.load_rows(&evaluator.loaded_rows))
-    for first in prange(0, n, width, nogil=True, num_threads=n_threads, schedule="dynamic"):
-        space = &evaluator.workspaces[threadid()]
-        space.samples, space.n = &columns[first], min(width, n - first)
-        fetch(short_rows, space.samples, space.n)
-        n_failed += not label_tile(evaluator, space, &offsets[0], &out)
+    with nogil:
+        parallel_chunks(label_chunk, &out, n, evaluator.tile_width, n_threads)
     evaluator.monitor.raise_if_aborted()
-    require(n_failed == 0)
+    require(not out.has_failed)
     return out.has_cancelled
 
 
@@ -166,6 +189,7 @@ def transfer(
 
     `totals` holds each cluster's weight, and its count of rows with any. Return how many moved.
     """
+    cdef ShortRows rows = bytes_of(short_rows)
     cdef Py_ssize_t[MOVES_AT_ONCE] movers
     cdef Py_ssize_t n_moved = 0, n_seen = 0, n_movers, m, i, old, new
     with nogil:
@@ -175,7 +199,7 @@ def transfer(
                 movers[n_movers] = n_seen
                 n_movers += members[n_seen] != labels[n_seen]
                 n_seen += 1
-            fetch(short_rows, movers, n_movers)
+            fetch(rows, movers, n_movers)
             for m in range(n_movers):
                 i = movers[m]
                 old, new, members[i] = members[i], labels[i], labels[i]

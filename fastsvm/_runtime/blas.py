@@ -1,0 +1,143 @@
+"""Holding BLAS to one thread, so that ours do not compete with it and sums keep a fixed order."""
+
+import ctypes
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+from fastsvm._runtime import thread_pool
+
+# OpenBLAS has buffers for as many callers as the threads that it was built for, and some way past
+# that it corrupts the heap. This is the figure of NumPy's and SciPy's wheels.
+_USUAL_CALLERS = 64
+_ACCELERATE = "/System/Library/Frameworks/Accelerate.framework/Accelerate"
+
+
+@dataclass(eq=False)
+class _Setting:
+    """One library's number of threads. In each of them, 1 means a single thread."""
+
+    get: Callable[[], int]
+    set: Callable[[int], object]
+    per_thread: bool
+    most_callers: int | None = None
+
+
+def _setting_of(library: Any) -> _Setting:
+    """Calls the library itself where threadpoolctl's versions differ: from one to the next, a limit
+    is for the process or for a thread, or is ignored while another thread has one."""
+    functions = ctypes.CDLL(library.filepath)
+    if library.internal_api == "mkl":
+        # A thread's own setting, or 0 for none, can be read only by replacing it.
+        swap = functions.MKL_Set_Num_Threads_Local
+        return _Setting(lambda: swap(1), swap, per_thread=True)
+    if library.internal_api != "openblas":
+        return _Setting(library.get_num_threads, library.set_num_threads, per_thread=False)
+
+    def openblas(name: str) -> Any:
+        names = (f"{a}openblas_{name}{z}" for a in ("", "scipy_") for z in ("", "64_", "_64"))
+        return next(getattr(functions, name) for name in names if hasattr(functions, name))
+
+    describe = openblas("get_config")
+    describe.restype = ctypes.c_char_p
+    built_for = re.search(rb"MAX_THREADS=(\d+)", describe())
+    callers = int(built_for[1]) if built_for else _USUAL_CALLERS
+    if library.threading_layer == "openmp" and hasattr(functions, "omp_set_num_threads"):
+        return _Setting(functions.omp_get_max_threads, functions.omp_set_num_threads, True, callers)
+    return _Setting(openblas("get_num_threads"), openblas("set_num_threads"), False, callers)
+
+
+class _Libraries:
+    def __init__(self, settings: list[_Setting]) -> None:
+        self.of_thread = [setting for setting in settings if setting.per_thread]
+        self.of_process = [setting for setting in settings if not setting.per_thread]
+        callers = [setting.most_callers for setting in settings if setting.most_callers]
+        self.most_helpers = min(callers) - 1 if callers else None
+        if self.of_thread:
+            thread_pool.on_each_helper(lambda: _hold(self.of_thread))
+
+
+@cache
+def _libraries() -> _Libraries:
+    import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that threadpoolctl finds it)
+
+    loaded = ThreadpoolController().select(user_api="blas").lib_controllers
+    settings = [_setting_of(library) for library in loaded]
+    # threadpoolctl does not know Accelerate, which has had a setting since macOS 15.
+    if sys.platform == "darwin" and hasattr(apple := ctypes.CDLL(_ACCELERATE), "BLASSetThreading"):
+        settings.append(_Setting(apple.BLASGetThreading, apple.BLASSetThreading, per_thread=True))
+    return _Libraries(settings)
+
+
+def _hold(settings: list[_Setting]) -> dict[_Setting, int]:
+    """Set each to one thread, and return what those that changed were."""
+    before = {setting: value for setting in settings if (value := setting.get()) != 1}
+    for setting in before:
+        setting.set(1)
+    return before
+
+
+def _restore(before: dict[_Setting, int]) -> None:
+    for setting, value in before.items():
+        if setting.get() == 1:  # Otherwise the program has chosen another number since.
+            setting.set(value)
+
+
+class _Holders:
+    """Those inside `single_blas_thread`. The last to leave restores the process's settings."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.count = 0
+        self.before: dict[_Setting, int] = {}
+
+
+class single_blas_thread:
+    """A context for work that calls BLAS, on this thread and on the pool's.
+
+    Inside it, the pool uses no more threads than BLAS can serve. Tasks keep to that number at all
+    times, since one that is under way may enter later.
+    """
+
+    def __enter__(self) -> None:
+        self.libraries, self.holders = libraries, holders = _libraries(), _holders
+        with holders.lock:
+            holders.before |= _hold(libraries.of_process)
+            holders.count += 1
+            thread_pool.limit_helpers(libraries.most_helpers, libraries.most_helpers)
+        self.before = _hold(libraries.of_thread)
+
+    def __exit__(self, *_: object) -> None:
+        _restore(self.before)
+        if self.holders is _holders:  # Or this is a child that was forked inside.
+            with _holders.lock:
+                _holders.count -= 1
+                if _holders.count == 0:
+                    _lift(self.libraries)
+
+
+def _lift(libraries: _Libraries) -> None:
+    _restore(_holders.before)
+    _holders.before.clear()
+    thread_pool.limit_helpers(None, libraries.most_helpers)
+
+
+def _after_fork() -> None:
+    """The holders on other threads do not exist in the child."""
+    global _holders
+    if _holders.count:
+        _lift(_libraries())
+    _holders = _Holders()
+
+
+_holders = _Holders()
+thread_pool.limit_helpers(None, _USUAL_CALLERS - 1)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
