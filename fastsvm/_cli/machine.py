@@ -17,8 +17,9 @@ from fastsvm._model.probability import inlier_probability
 from fastsvm._runtime.arrays import Floats, Indices, Matrix
 from fastsvm._runtime.parallel import thread_count
 from fastsvm._runtime.threads import Monitor
-from fastsvm._train.classification import assign_folds, check_class_weights
+from fastsvm._train.classification import check_class_weights
 from fastsvm._train.fit import fit, solver_settings, with_vectors
+from fastsvm._train.platt import draw_folds
 from fastsvm._train.task import Task
 
 
@@ -37,7 +38,7 @@ def class_costs(arguments: Any, classes: Indices) -> Floats:
     return weights
 
 
-def _task(y: Floats, arguments: Any) -> tuple[Task, Indices | None]:
+def _task(X: Matrix, y: Floats, arguments: Any) -> tuple[Task, Indices | None]:
     """What the flags ask for, and a classifier's labels."""
     svm_type, ones = arguments.svm_type, np.ones(len(y))
     Cs = (1.0 if svm_type == "nu_svc" else float(arguments.C),)
@@ -52,13 +53,15 @@ def _task(y: Floats, arguments: Any) -> tuple[Task, Indices | None]:
         check_class_weights(labels, weights, ones, nu, "Lower -n.")
     task = Task("classifier", weights, labels, Cs, nu, n_classes=len(classes), row_weights=ones)
     if arguments.probability:
-        task = task._replace(folds=assign_folds(labels, weights, np.random.RandomState(0)))
+        task = task._replace(
+            folds=draw_folds(X, labels, np.sign(weights), np.random.RandomState(0))
+        )
     return task, classes
 
 
 def train(X: Matrix, y: Floats, kernel: Kernel, arguments: Any, monitor: Monitor) -> ModelFile:
     """`arguments` are those of `fastsvm train`."""
-    (task, labels), is_stored = _task(y, arguments), kernel.name == "precomputed"
+    (task, labels), is_stored = _task(X, y, arguments), kernel.name == "precomputed"
     if task.n_classes == 1:  # There are no pairs.
         sigmoids = np.zeros((2, 0)) if arguments.probability else None
         solution = np.arange(0), np.array([0]), np.zeros((0, 0)), np.zeros(0), kernel, X[:0]

@@ -19,8 +19,8 @@ from fastsvm._model.probability import density_marks, laplace_scale
 from fastsvm._runtime.arrays import Floats, Matrix
 from fastsvm._runtime.parallel import thread_count
 from fastsvm._runtime.threads import Monitor
-from fastsvm._train.classification import N_FOLDS
 from fastsvm._train.fit import why_unconverged
+from fastsvm._train.platt import N_FOLDS
 
 FILES = {
     "training_file": DATA_FILE,

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.metaestimators import available_if
 
 from fastsvm._estimators.blockwise import BlockwiseClassifier, blockwise
-from fastsvm._estimators.callable_kernel import take_rows
+from fastsvm._estimators.callable_kernel import count_rows, take_rows
 from fastsvm._estimators.docstrings import documented
 from fastsvm._estimators.kernel_machine import KernelMachine
 from fastsvm._estimators.parameters import BOOLEAN, KERNEL_RULES, one_of
@@ -20,7 +20,8 @@ from fastsvm._model.model import KernelModel
 from fastsvm._model.pairs import pair_index
 from fastsvm._model.pairwise import class_scores
 from fastsvm._runtime.arrays import Floats
-from fastsvm._train.classification import assign_folds, check_class_count, check_class_weights
+from fastsvm._train.classification import check_class_count, check_class_weights
+from fastsvm._train.platt import draw_folds
 from fastsvm._train.task import Task
 
 
@@ -56,15 +57,16 @@ class KernelClassifier(BlockwiseClassifier, KernelMachine):
         """A pair's first class is the positive one, but with two classes the attributes flip."""
         return -1.0 if len(self.classes_) == 2 else 1.0
 
-    def _task(self, y: Any, sample_weight: ArrayLike | None, n_samples: int) -> Task:
-        self.classes_, labels = check_labels(self, y, n_samples)
+    def _task(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Task:
+        self.classes_, labels = check_labels(self, y, count_rows(X))
         check_class_count(len(self.classes_))
         self.class_weight_ = class_weights(self.class_weight, self.classes_, labels)
-        row_weights = check_weights(sample_weight, n_samples)
+        row_weights = check_weights(sample_weight, count_rows(X))
         weights, (C, nu), folds = row_weights * self.class_weight_[labels], self._C_and_nu(), None
         check_class_weights(labels, weights, row_weights, nu)
         if self._wants_probability:
-            folds = assign_folds(labels, weights, check_random_state(self.random_state or 0))
+            random = check_random_state(self.random_state or 0)
+            folds = draw_folds(X, labels, row_weights * (weights > 0), random)
         classes: Any = {"n_classes": len(self.classes_), "row_weights": row_weights, "folds": folds}
         return Task("classifier", weights, labels, (C,), nu, **classes)
 

@@ -102,7 +102,7 @@ class KernelMachine(KernelModelSVM):
 
     def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None, monitor: Monitor) -> str | None:
         X = self._check_X(X, self.kernel, reset=True)
-        task = self._task(y, sample_weight, count_rows(X))
+        task = self._task(X, y, sample_weight)
         if self.warm_start and self.__sklearn_is_fitted__():
             task = task.starting_from(self._model)
         matrix = self._kernel_matrix(X)
@@ -111,7 +111,7 @@ class KernelMachine(KernelModelSVM):
 
     # A search calls these steps itself, to share them between its candidates.
 
-    def _task(self, y: Any, sample_weight: ArrayLike | None, n_samples: int) -> Task:
+    def _task(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Task:
         """Check y and the weights, and say what is to be learnt."""
         raise NotImplementedError
 

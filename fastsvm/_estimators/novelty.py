@@ -10,7 +10,7 @@ from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
 
 from fastsvm._estimators.blockwise import blockwise
-from fastsvm._estimators.callable_kernel import self_similarity
+from fastsvm._estimators.callable_kernel import count_rows, self_similarity
 from fastsvm._estimators.docstrings import documented
 from fastsvm._estimators.kernel_machine import KernelMachine
 from fastsvm._estimators.validation import check_weights
@@ -60,8 +60,8 @@ class NoveltyDetector(OutlierMixin, KernelMachine):
             )
         return super()._check_X(X, kernel, reset=reset)
 
-    def _task(self, y: Any, sample_weight: ArrayLike | None, n_samples: int) -> Task:
-        return Task(self._machine, check_weights(sample_weight, n_samples), nu=float(self.nu))
+    def _task(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Task:
+        return Task(self._machine, check_weights(sample_weight, count_rows(X)), nu=float(self.nu))
 
     def _store(self, model: KernelModel, X: Any, matrix: KernelMatrix) -> str | None:
         model = self._interpret(model)

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from fastsvm._estimators.blockwise import BlockwiseRegressor, blockwise
+from fastsvm._estimators.callable_kernel import count_rows
 from fastsvm._estimators.docstrings import documented
 from fastsvm._estimators.kernel_machine import KernelMachine
 from fastsvm._estimators.parameters import KERNEL_RULES, POSITIVE
@@ -28,9 +29,9 @@ class KernelRegressor(BlockwiseRegressor, KernelMachine):
         tags.target_tags.multi_output = True
         return tags
 
-    def _task(self, y: Any, sample_weight: ArrayLike | None, n_samples: int) -> Task:
-        targets = np.atleast_2d(check_targets(self, y, n_samples, multi_output=True).T)
-        weights, (epsilon, nu) = check_weights(sample_weight, n_samples), self._epsilon_and_nu()
+    def _task(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Task:
+        targets = np.atleast_2d(check_targets(self, y, count_rows(X), multi_output=True).T)
+        weights, (epsilon, nu) = check_weights(sample_weight, count_rows(X)), self._epsilon_and_nu()
         return Task("regressor", weights, targets, (float(self.C),), nu, epsilon)
 
     def _store(self, model: KernelModel, X: Any, matrix: KernelMatrix) -> str | None:

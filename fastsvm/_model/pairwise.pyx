@@ -1,9 +1,9 @@
-"""From one-vs-one decision values to labels, scores and sigmoids.
+"""From one-vs-one decision values to labels and scores.
 
 `values[pair, row]` is positive for the pair's first class. Pairs run (0, 1), (0, 2) ... (1, 2) ...
 """
 
-from libc.math cimport INFINITY, exp, fabs, log, log1p
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
 import numpy as np
@@ -63,76 +63,3 @@ def class_scores(const double[:, ::1] values, Py_ssize_t n_classes):
                     sums[j, row] -= values[pair, row]
                 pair += 1
     return votes_array + sums_array / (3 * (np.abs(sums_array) + 1))
-
-
-cdef struct Labelled:
-    const double* values
-    const unsigned char* positive
-    Py_ssize_t n
-    double targets[2]
-
-
-cdef double platt_loss(const Labelled* data, double a, double b, double* d) noexcept nogil:
-    """The cross-entropy. `d` gets its gradient in a and b, then its Hessian's aa, ab and bb."""
-    cdef double loss = 0, value, target, z, small, p
-    cdef Py_ssize_t t
-    for t in range(5):
-        d[t] = 0
-    for t in range(data.n):
-        value, target = data.values[t], data.targets[data.positive[t]]
-        z = a * value + b
-        small = exp(-fabs(z))
-        p = (small if z > 0 else 1) / (1 + small)
-        loss += log1p(small) + z * (target - (z <= 0))
-        d[0] += (target - p) * value
-        d[1] += target - p
-        d[2] += p * (1 - p) * value * value
-        d[3] += p * (1 - p) * value
-        d[4] += p * (1 - p)
-    return loss
-
-
-cdef (double, double) fit_sigmoid(Labelled* data) noexcept nogil:
-    """Newton's method with backtracking, as Lin, Lin and Weng (2007) advise."""
-    cdef double d[5]
-    cdef double n_positive = 0, a = 0, b, prior, loss, trial = 0, step_a, step_b, decrease, size
-    for t in range(data.n):
-        n_positive += data.positive[t]
-    data.targets[0], data.targets[1] = 1 / (data.n - n_positive + 2), 1 - 1 / (n_positive + 2)
-    prior = (n_positive * data.targets[1] + (data.n - n_positive) * data.targets[0]) / data.n
-    b = prior = log(1 / prior - 1)
-    loss = platt_loss(data, a, b, d)
-    for _ in range(100):
-        d[2] += 1e-12 * d[2] + 1e-100  # Equal values make the Hessian singular.
-        d[4] += 1e-12 * d[4] + 1e-100
-        step_a = (d[3] * d[1] - d[4] * d[0]) / (d[2] * d[4] - d[3] * d[3])
-        step_b = (d[3] * d[0] - d[2] * d[1]) / (d[2] * d[4] - d[3] * d[3])
-        decrease, size = -(d[0] * step_a + d[1] * step_b), 1
-        if not decrease > 1e-12 * loss:
-            break
-        while size > 1e-10:
-            trial = platt_loss(data, a + size * step_a, b + size * step_b, d)
-            if trial <= loss - 1e-4 * size * decrease:
-                break
-            size /= 2
-        else:
-            break
-        a, b, loss = a + size * step_a, b + size * step_b, trial
-    if a > 0:  # Chance or a tiny class has turned the values round: only the prior is known.
-        return 0, prior
-    return a, b
-
-
-def fit_sigmoids(const double[::1] values, positive, const Py_ssize_t[::1] starts):
-    """Platt's (1999) A and B, for P(positive) = 1 / (1 + exp(A * value + B)), on each span."""
-    cdef const unsigned char[::1] labels = positive.view(np.uint8)
-    sigmoids = np.empty((2, starts.shape[0] - 1))
-    cdef double[:, ::1] out = sigmoids
-    cdef Labelled data
-    cdef Py_ssize_t k
-    with nogil:
-        for k in range(out.shape[1]):
-            data.values, data.positive = &values[starts[k]], &labels[starts[k]]
-            data.n = starts[k + 1] - starts[k]
-            out[0, k], out[1, k] = fit_sigmoid(&data)
-    return sigmoids

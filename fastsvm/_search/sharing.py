@@ -107,7 +107,7 @@ class SharedFold:
             self.rows[outline.kernel] = self._check_rows(outline, monitor)
         rows = self.rows[outline.kernel]
         vars(outline).update(rows.attributes)
-        task = outline._task(fold.y, fold.fit_params.get("sample_weight"), rows.X.shape[0])
+        task = outline._task(rows.X, fold.y, fold.fit_params.get("sample_weight"))
         n_lines = n_outputs = len(np.atleast_2d(task.targets))
         if hasattr(outline, "classes_"):
             n_lines = len(outline.classes_) - 1

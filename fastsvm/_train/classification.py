@@ -11,16 +11,14 @@ from fastsvm._dual.trainer import Settings, Trainer
 from fastsvm._kernels.matrices import KernelMatrix
 from fastsvm._model.model import KernelModel
 from fastsvm._model.pairs import MAX_CLASSES
-from fastsvm._model.pairwise import fit_sigmoids
 from fastsvm._runtime.arrays import Floats, Indices
 from fastsvm._runtime.threads import Monitor
 from fastsvm._train import formulations
 from fastsvm._train.pairs import Pairs
+from fastsvm._train.platt import calibrate
 from fastsvm._train.schedule import train_all
 from fastsvm._train.shared_matrix import shared_by_pairs
 from fastsvm._train.task import Task
-
-N_FOLDS = 5
 
 _ONE_CLASS = "all samples with positive weights belong to the same class"
 
@@ -61,20 +59,6 @@ def check_class_weights(
             f"The specified nu is infeasible: got {nu}, but with classes of these "
             f"weights it can be at most {math.floor(limit * 10**digits) / 10**digits}. " + advice
         )
-
-
-def assign_folds(labels: Indices, weights: Floats, random: np.random.RandomState) -> Indices:
-    """Deal each class's rows round the folds, so that every fold trains on every class.
-
-    A class's only row is in no fold (-1).
-    """
-    rows = random.permutation(weights.nonzero()[0])
-    rows = rows[np.argsort(labels[rows], kind="stable")]
-    classes = labels[rows]
-    rank = np.arange(len(rows)) - np.searchsorted(classes, classes)
-    folds = np.full(len(labels), -1, dtype=np.intp)
-    folds[rows] = np.where(np.bincount(classes)[classes] > 1, rank % N_FOLDS, -1)
-    return folds
 
 
 def fit_classifiers(
@@ -119,17 +103,16 @@ def _fit_pairs(
             values = solved.products + solved.outcomes["intercept"].repeat(sizes, axis=1)
             return values if task.nu is None else values * _margin_factors(solved).repeat(sizes)
 
+        def refit(shares: Floats) -> Floats:
+            """Held-out rows stay in the problem with bounds of zero, and so get decision values."""
+            partial = solve(limit * shares, full.betas[0], None)
+            np.maximum(full.outcomes["stop"], partial.outcomes["stop"], out=full.outcomes["stop"])
+            return decision_values(partial)
+
         full = solve(limit, None, None if task.start is None else task.start[places, rows])
         if task.folds is not None and sigmoids is not None:
-            # Each fold starts from the full solution. Its held-out rows stay in the problem, with
-            # bounds of zero, so their products give their decision values.
-            values, fold_of, stops = decision_values(full), task.folds[rows], full.outcomes["stop"]
-            for held_out in (fold_of == fold for fold in range(N_FOLDS)):
-                partial = solve(limit * ~held_out, full.betas[0], None)
-                np.copyto(values, decision_values(partial), where=held_out)
-                np.maximum(stops, partial.outcomes["stop"], out=stops)
-            for step, row in enumerate(values):
-                sigmoids[step][:, chosen] = fit_sigmoids(row, positive, starts)
+            values = decision_values(full)
+            sigmoids[..., chosen] = calibrate(task.folds, rows, positive, starts, values, refit)
         outcomes[:, chosen], betas = full.outcomes, full.betas
         if task.nu is not None:
             factors[chosen] = _margin_factors(full)

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastsvm._model.model import KernelModel
-from fastsvm._runtime.arrays import Floats, Indices
+from fastsvm._runtime.arrays import Floats
+from fastsvm._train.platt import Folds
 
 
 class Task(NamedTuple):
@@ -17,7 +18,7 @@ class Task(NamedTuple):
     epsilon: float = 0.0
     n_classes: int = 0
     row_weights: Any = None  # A classifier's weights, without those of the classes.
-    folds: Indices | None = None  # Each row's fold, which asks for Platt's sigmoids.
+    folds: Folds | None = None  # They ask for Platt's sigmoids.
     start: Floats | None = None  # The `dual_coef` of an earlier model, over all the rows.
 
     @property

@@ -3,11 +3,9 @@ from itertools import combinations
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.optimize import minimize
-from scipy.special import expit
 
 from fastsvm._model.coupling import couple
-from fastsvm._model.pairwise import fit_sigmoids, vote
+from fastsvm._model.pairwise import vote
 
 
 @pytest.mark.parametrize("k", [2, 3, 6])
@@ -37,18 +35,3 @@ def test_coupling_recovers_probabilities_that_agree_with_every_pair(k):
     assert_allclose(
         couple(values, k, -np.ones(len(values)), np.zeros(len(values)), 2), p, atol=1e-9
     )
-
-
-@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
-def test_the_sigmoid_minimises_cross_entropy(scale):
-    random = np.random.default_rng(0)
-    values = random.normal(size=200)
-    positive = values + random.normal(size=200) > 0.5
-    targets = np.where(positive, 1 - 1 / (sum(positive) + 2), 1 / (sum(~positive) + 2))
-
-    def loss(ab):
-        p = expit(-(ab[0] * values + ab[1]))
-        return -np.sum(targets * np.log(p) + (1 - targets) * np.log1p(-p))
-
-    (a,), (b,) = fit_sigmoids(values * scale, positive, np.array([0, 200]))
-    assert_allclose([a * scale, b], minimize(loss, [0, 0]).x, atol=1e-4)

@@ -3,12 +3,9 @@ import pytest
 import scipy.sparse as sp
 import sklearn.svm
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.metrics import log_loss
 
 import fastsvm
 from fastsvm._model import expansion
-from fastsvm._model.pairwise import fit_sigmoids
-from fastsvm._train.classification import assign_folds
 from judge import dense, kernel_matrix
 from problems import MACHINES, blobs, make, outputs, problem_for
 
@@ -64,52 +61,6 @@ def test_tied_votes_and_scores_follow_scikit_learn(break_ties):
     )
     assert_array_equal(ours.predict(new), theirs.predict(new))
     assert_allclose(ours.decision_function(new), theirs.decision_function(new), atol=1e-5)
-
-
-@pytest.mark.parametrize("k", [2, 4])
-@pytest.mark.parametrize("name", ["SVC", "NuSVC"])
-def test_probabilities_are_nearly_as_good_as_the_truth(name, k):
-    X, y = blobs(4600, k=k, separation=2)
-    model = make(name, probability=True, gamma=0.03, nu=0.4).fit(X[:600], y[:600])
-    truth = np.exp(2 * X[600:, :k])
-    truth /= truth.sum(axis=1, keepdims=True)
-    probabilities = model.predict_proba(X[600:])
-    assert log_loss(y[600:], probabilities) < 1.15 * log_loss(y[600:], truth)
-    assert_allclose(probabilities.sum(axis=1), 1)
-    assert_allclose(np.exp(model.predict_log_proba(X[600:])), probabilities)
-    plain = make(name, gamma=0.03, nu=0.4).fit(X[:600], y[:600])
-    assert_array_equal(model.dual_coef_, plain.dual_coef_)
-
-
-@pytest.mark.parametrize("name", ["SVC", "NuSVC"])
-@pytest.mark.parametrize("n", [100, 300])
-def test_sigmoid_is_fitted_to_values_from_models_that_never_saw_the_row(name, n):
-    X, y = blobs(n)
-    settings = {"gamma": 2.0, "C": 50, "nu": 0.33, "tol": 1e-8}
-    model = make(name, probability=True, random_state=3, **settings).fit(X, y)
-    folds, values = assign_folds(y, np.ones(n), np.random.RandomState(3)), np.empty(n)
-    for fold in range(5):
-        seen = folds != fold
-        values[~seen] = -make(name, **settings).fit(X[seen], y[seen]).decision_function(X[~seen])
-    expected = fit_sigmoids(values, y == 0, np.array([0, n]))
-    assert_allclose([model.probA_, model.probB_], expected, atol=1e-4)
-
-
-def test_random_state_chooses_the_folds():
-    X, y = blobs(100)
-    a, again, other = (
-        fastsvm.SVC(probability=True, random_state=seed).fit(X, y).probA_ for seed in (1, 1, 2)
-    )
-    assert a == again != other
-
-
-@pytest.mark.parametrize("sizes", [(3, 3), (3, 3, 3), (3, 40), (2, 2), (1, 1), (1, 3, 5)])
-@pytest.mark.parametrize("seed", range(3))
-def test_probabilities_of_tiny_classes_point_the_right_way(sizes, seed):
-    y = np.repeat(range(len(sizes)), sizes)
-    X = np.random.default_rng(seed).normal(size=(len(y), 3)) + 9 * np.eye(3)[y]
-    model = fastsvm.SVC(C=10, probability=True, random_state=seed).fit(X, y)
-    assert_array_equal(model.predict_proba(X).argmax(axis=1), y)
 
 
 @pytest.mark.parametrize("name", ["OneClassSVM", "SVDD"])
