@@ -5,31 +5,19 @@ on a spread of rows. Every product that such an error could push past `tol` is c
 """
 
 cimport cython
-from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs
 from libc.stdlib cimport free
 from libc.string cimport memset
 
 from fastsvm._runtime.buffer cimport Buffer, require, reserve
 from fastsvm._kernels.evaluator cimport Evaluator
+from fastsvm._dual.variables cimport Variables
 
 cdef Py_ssize_t N_PROBES = 16
 # How far the worst error may exceed the worst one among the probes.
 cdef double SAFETY = 6
 # Float32 is used while C times the kernel's scale is below this many times the slopes' scale.
 cdef double FLOAT32_REACH = 4e3
-
-
-cdef double rounding_error(
-    Variables variables, const Py_ssize_t* samples, const double* error_scale
-) noexcept nogil:
-    """About the largest error of a product that is summed in float64."""
-    cdef double total = 0, largest = 0
-    cdef Py_ssize_t t
-    for t in range(variables.n):
-        total += fabs(variables.beta(t)) * error_scale[samples[t]]
-        largest = max(largest, error_scale[samples[t]])
-    return DBL_EPSILON * total * largest
 
 
 @cython.final
@@ -55,9 +43,6 @@ cdef class Auditor:
             largest = max(largest, bound[0, t], bound[1, t])
             low, high = min(low, linear[t]), max(high, linear[t])
         return largest * squares / n < FLOAT32_REACH * (high - low or 1)
-
-    def rounding_error(self, Variables variables not None):
-        return rounding_error(variables, &self.samples[0], &self.error_scale[0])
 
     def correct(self, Variables variables not None, double tol, bint backwards):
         """Replace the doubtful products by exact ones. `rate` can only rise."""

@@ -16,7 +16,6 @@ def run_batch(
     """Optimise each problem on samples[starts[k]:starts[k + 1]] in float64, from the feasible point
     closest to `alpha`, and fill in `solved`."""
     cdef Solver solver = trainer.solver
-    cdef const double[::1] error_scale = trainer.matrix.error_scale
     cdef double[::1] beta = solved.betas[0], product = solved.products[0]
     cdef Outcome[::1] outcomes = solved.outcomes[0]
     cdef Py_ssize_t max_iter = trainer.settings.max_iter, t
@@ -60,4 +59,4 @@ def run_batch(
             memcpy(&product[first], &variables.product[0], size)
             for t in range(n):
                 beta[first + t] = variables.beta(t)
-            outcomes[k] = summarise(solver, stop, &error_scale[0])
+            outcomes[k] = summarise(solver, stop)

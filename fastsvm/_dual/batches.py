@@ -8,14 +8,16 @@ import numpy as np
 from fastsvm._dual.batch import run_batch
 from fastsvm._dual.continuation import follow
 from fastsvm._dual.problem import DualProblem, Solved
-from fastsvm._dual.solver import Stop
-from fastsvm._dual.trainer import SMALL, SMALL_TARGET, TRUSTED_ROUNDING, Trainer
+from fastsvm._dual.solver import TRUSTED_ROUNDING, Stop
+from fastsvm._dual.trainer import SMALL, SMALL_TARGET, Trainer
 from fastsvm._dual.variables import feasible_point
 from fastsvm._runtime.arrays import Floats, Indices
 
 _ROWS_PER_BATCH = 4096
 # A small problem that needs more cycles than this goes to the trainer, which has other methods.
 _MOST_WORK = 3e7
+# The folds of a problem that has stalled will stall too, and get this share of its budget.
+_EFFORT_AFTER_STALL = 0.1
 
 
 def group(sizes: Indices, *, alone: bool = False) -> list[Indices]:
@@ -34,6 +36,7 @@ class Batch:
         self.trainer, self.samples = trainer, samples
         self.starts = np.array([0, len(samples)]) if starts is None else starts
         self.is_small = starts is not None and starts[1] <= SMALL
+        self.stalled: set[int] = set()
         if not self.is_small:
             trainer.load(samples)  # Once, so that every problem on these rows shares the cache.
 
@@ -78,10 +81,12 @@ class Batch:
                 trainer.load(self.samples[span])
             part = problem.part(k, span)
             if near is None or hard:
-                outcome = trainer.solve(part, tol, None if start is None else start[span], hard)
+                outcome = trainer.solve(part, None if start is None else start[span], hard)
             else:
                 trainer.pose(part, feasible_point(part, alpha[:, span]))
-                outcome = trainer.finish(tol)
+                outcome = trainer.finish(effort=_EFFORT_AFTER_STALL if k in self.stalled else 1.0)
             solved.betas[0, span], solved.products[0, span] = trainer.beta, trainer.product
             solved.outcomes[0, k] = outcome
+            if outcome["stop"] >= Stop.STALLED:
+                self.stalled.add(k)
         return solved

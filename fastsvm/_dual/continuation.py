@@ -4,8 +4,8 @@ import numpy as np
 
 from fastsvm._dual.path import grow, pivoting_work, run_path
 from fastsvm._dual.problem import DualProblem, Outcomes, Solved
-from fastsvm._dual.solver import Stop
-from fastsvm._dual.trainer import SMALL, SMALL_TARGET, TARGET, TRUSTED_ROUNDING, Trainer
+from fastsvm._dual.solver import TRUSTED_ROUNDING, Stop
+from fastsvm._dual.trainer import SMALL, SMALL_TARGET, TARGET, Trainer
 from fastsvm._dual.variables import feasible_point
 from fastsvm._runtime.arrays import Floats, Indices
 
@@ -49,7 +49,7 @@ def follow(trainer: Trainer, rows: Indices, problem: DualProblem, Cs: Floats) ->
         else:
             trainer.load(rows)
             trainer.pose(scaled, feasible_point(scaled, start))
-            outcomes[step] = trainer.finish(tol)
+            outcomes[step] = trainer.finish()
         solved.betas[step], solved.products[step] = trainer.beta, trainer.product
         step += 1
     return solved
@@ -69,7 +69,7 @@ def _advance(trainer: Trainer, problem: DualProblem, ratio: float, last: Outcome
     ):
         trainer.load(trainer.samples)
     trainer.pose(problem, trainer.alpha)
-    return trainer.finish(trainer.settings.tol)
+    return trainer.finish()
 
 
 def _should_pivot(trainer: Trainer, last: Outcomes, ratio: float) -> bool:

@@ -8,9 +8,11 @@ cdef struct Outcome:
     double duality_gap
     double squared_norm  # Of w, in feature space.
     double kkt_violation
+    double scale  # Of the decision values, against which the violation is large or small.
+    double tolerance  # What the violation had to meet.
     double n_iter
     double stop
     double noise  # About the largest rounding error of a float64 product.
 
 
-cdef Outcome summarise(Solver solver, int stop, const double* error_scale) noexcept nogil
+cdef Outcome summarise(Solver solver, int stop) noexcept nogil

@@ -1,24 +1,41 @@
 """How a problem ended, as one record for compiled code and for Python."""
 
-from fastsvm._dual.audit cimport rounding_error
-from fastsvm._dual.variables cimport POSITIVE, Variables
+from libc.math cimport fabs
+
+from fastsvm._dual.variables cimport NEGATIVE, POSITIVE, Variables
 
 import numpy as np
 
+# In rounding errors. The solver takes values that are truly zero down to about a hundred of them.
+cdef double NO_MARGIN = 500
 cdef Outcome example
 OUTCOME = np.dtype([(name, np.float64) for name in <dict>example])
 
 
-def outcome_of(Solver solver not None, int stop, const double[::1] error_scale):
-    return np.void(tuple((<dict>summarise(solver, stop, &error_scale[0])).values()), OUTCOME)
+def outcome_of(Solver solver not None, int stop):
+    return np.void(tuple((<dict>summarise(solver, stop)).values()), OUTCOME)
 
 
-cdef Outcome summarise(Solver solver, int stop, const double* error_scale) noexcept nogil:
+cdef Outcome summarise(Solver solver, int stop) noexcept nogil:
     """As of the solver's last survey."""
     cdef Outcome outcome = objectives(solver.variables)
     outcome.kkt_violation, outcome.n_iter, outcome.stop = solver.gap, solver.n_iter, stop
-    outcome.noise = rounding_error(solver.variables, &solver.active.sample_of[0], error_scale)
+    outcome.scale, outcome.tolerance = solver.scale, solver.tol * solver.tightening
+    outcome.noise = solver.noise()
+    cdef double lean = min(NO_MARGIN * outcome.noise, solver.tol / 4)
+    if solver.variables.n_groups == 2 and max(fabs(outcome.width), solver.gap) < lean:
+        lean_to_heavier_class(solver.variables, lean, &outcome)
     return outcome
+
+
+cdef void lean_to_heavier_class(Variables variables, double lean, Outcome* outcome) noexcept nogil:
+    """With too small a nu, nu-SVC's optimum is f = 0, and rounding would choose every label."""
+    cdef double excess = 0
+    for t in range(variables.n):
+        if variables.linear[t] != 0:  # It is nu-SVR.
+            return
+        excess += variables.bound[POSITIVE, t] - variables.bound[NEGATIVE, t]
+    outcome.width, outcome.intercept = 0, lean if excess >= 0 else -lean
 
 
 cdef Outcome objectives(Variables variables) noexcept nogil:
@@ -27,7 +44,8 @@ cdef Outcome objectives(Variables variables) noexcept nogil:
     cdef Outcome outcome
     cdef Py_ssize_t t
     cdef int part
-    multipliers[0], multipliers[1] = variables.middle[0], variables.middle[variables.n_groups - 1]
+    multipliers[0] = variables.multiplier(0)
+    multipliers[1] = variables.multiplier(1) if variables.n_groups == 2 else multipliers[0]
     for t in range(variables.n):
         squared_norm += variables.beta(t) * variables.product[t]
         objective += variables.beta(t) * variables.linear[t]

@@ -4,14 +4,13 @@ from libc.math cimport INFINITY, log
 
 from fastsvm._dual.outcome cimport Outcome, summarise
 from fastsvm._dual.pivoting cimport Pivoter
-from fastsvm._dual.audit cimport rounding_error
 from fastsvm._dual.solver cimport CONVERGED, PAUSED, Solver
 from fastsvm._dual.variables cimport Variables
 
 import numpy as np
 
-# Pivoting is given up once it has taken this many times as long as expected.
-cdef double PATIENCE = 30
+# Pivoting is given up once it has taken this many times as long as expected, and some cycles.
+cdef double PATIENCE = 30, LEAST_PATIENCE = 1e7
 # With more free variables than this, SMO gets another chance at each C, and takes over if their
 # number has tripled.
 cdef Py_ssize_t MANY_FREE = 350
@@ -64,7 +63,6 @@ def run_path(
     `most_noise`, or if pivoting fails and `most_steps` of SMO do not make up for it.
     """
     cdef Solver solver = trainer.solver
-    cdef const double[::1] error_scale = trainer.matrix.error_scale
     cdef double[:, ::1] betas = solved.betas, products = solved.products
     cdef Outcome[:, ::1] outcomes = solved.outcomes
     cdef Variables variables = solver.variables
@@ -72,7 +70,7 @@ def run_path(
     current = problem._replace(bound=scales[max(first - 1, 0)] * problem.bound)
     cdef double[:, ::1] bound = current.bound, scratch = np.empty_like(current.bound)
     cdef const Py_ssize_t* samples = &solver.active.sample_of[0]
-    cdef Py_ssize_t n = variables.n, step = first, t
+    cdef Py_ssize_t n = variables.n, step = first, n_iter, t
     cdef double largest = 0, ratio = 4, noise, factor, work
     cdef bint pivots = first > 0, has_failed = False
     cdef int stop, part
@@ -81,7 +79,7 @@ def run_path(
     cdef Pivoter pivoter = Pivoter(solver.active, largest)
     solver.pose(current, start)
     solver.survey()
-    noise = rounding_error(variables, samples, &error_scale[0])
+    noise = solver.noise()
     with nogil:
         for step in range(first, scales.shape[0]):
             if step:
@@ -102,18 +100,22 @@ def run_path(
                 pivots = smo_is_slower(solver, tol, ratio, n * n * (1 if step else 8))
             if pivots:
                 work = pivoting_work(n, variables.n_free, 8) + 10.0 * n * n
+                variables.survey(&solver.active.order[0], n)
+                solver.measure_scale()
                 pivots = pivoter.run(
-                    tol, 1e7 + PATIENCE * work, max(MANY_FREE, 3 * variables.n_free)
+                    tol * solver.tightening, LEAST_PATIENCE + PATIENCE * work,
+                    max(MANY_FREE, 3 * variables.n_free),
                 )
                 has_failed = not pivots
                 solver.n_iter += pivoter.n_pivots
-            stop = solver.run_rounds(tol, solver.n_iter + most_steps, 0, INFINITY)
-            if variables.n_free == 0:  # The solver may have swept the members onto their bounds.
+            n_iter = solver.n_iter
+            stop = solver.run_rounds(tol, n_iter + most_steps, 0, INFINITY)
+            if solver.n_iter > n_iter or variables.n_free == 0:  # It has stepped, or snapped.
                 pivoter.forget()
-            noise = max(noise, rounding_error(variables, samples, &error_scale[0]))
+            noise = max(noise, solver.noise())
             if stop != CONVERGED or noise > most_noise:
                 break
-            outcomes[step, 0] = summarise(solver, stop, &error_scale[0])
+            outcomes[step, 0] = summarise(solver, stop)
             for t in range(n):
                 betas[step, t], products[step, t] = variables.beta(t), variables.product[t]
         else:

@@ -12,14 +12,16 @@ cpdef enum Stop:
     ITERATION_LIMIT
     PAUSED
     HALTED
-    STALLED
+    STALLED  # Near the optimum.
+    FAILED  # Stalled far from it.
     NOT_FINITE
 
 
 @cython.final
 cdef class Solver:
     cdef readonly Variables variables
-    cdef readonly double gap
+    # `tightening` multiplies every tolerance. It is the problem's `scale`, if that is under one.
+    cdef readonly double gap, scale, tightening
     cdef public Py_ssize_t n_iter
     cdef public Py_ssize_t task
     cdef ActiveSet active
@@ -28,7 +30,8 @@ cdef class Solver:
     cdef RowCache cache
     cdef Py_ssize_t block_bytes, n_moved
     cdef bint shrinking
-    cdef double other_work, first_gap, share_wanted
+    cdef const double[::1] error_scale
+    cdef double tol, other_work, first_gap, share_wanted
     cdef Py_ssize_t[::1] moved
     cdef double[::1] steps
     cdef double[:, ::1] snapped
@@ -38,5 +41,7 @@ cdef class Solver:
     cdef int run_rounds(
         self, double tol, Py_ssize_t max_iter, Py_ssize_t pause_iter, double pause_work
     ) except -1 nogil
+    cpdef double noise(self) noexcept nogil
+    cdef int measure_scale(self) except -1 nogil
     cdef int report(self, double tol) except -1 nogil
     cdef Py_ssize_t run_round(self, double tol, Py_ssize_t max_steps) except -1 nogil

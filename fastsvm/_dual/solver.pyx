@@ -4,17 +4,26 @@
 """
 
 cimport cython
-from libc.math cimport isnan, log, sqrt
+from libc.float cimport DBL_EPSILON
+from libc.math cimport fabs, isnan, log, sqrt
 
-from fastsvm._runtime.buffer cimport round_up
+from fastsvm._runtime.buffer cimport require, reserve, round_up
 from fastsvm._kernels.evaluator cimport ROW_PADDING, Evaluator
 from fastsvm._kernels.loops cimport MAX_WORKING_SET
 from fastsvm._dual.momentum cimport Momentum
+from fastsvm._dual.scale cimport problem_scale
+from fastsvm._dual.working_set cimport Candidate
 
 import numpy as np
 
 include "policy.pxi"
 
+# Products whose errors are below this share of the tolerance need no second look. A small scale
+# never tightens the tolerance past that.
+cdef double trusted_rounding = 0.01
+TRUSTED_ROUNDING = trusted_rounding
+# Once the gap is under tol, the scale is measured each time that the gap falls by this factor.
+cdef double MEASURE_EVERY = 16
 # Progress is judged from about this many variables. Gathering support vectors, and then closing
 # the gap, take about these shares of a fit.
 cdef Py_ssize_t N_WATCHED = 256, LEAST_SPACING = 8
@@ -25,7 +34,7 @@ cdef double GATHERING = 0.6, CLOSING = 0.38
 cdef class Solver:
     """One worker's solver and memory, used for one problem after another."""
 
-    def __init__(self, diagonal, settings, Py_ssize_t largest, monitor):
+    def __init__(self, matrix, settings, Py_ssize_t largest, monitor):
         """For problems of up to `largest` rows."""
         cdef Py_ssize_t n_bytes = settings.cache_bytes  # For the row cache and the block.
         cdef Py_ssize_t least = ROW_PADDING * ROW_PADDING * sizeof(double)
@@ -36,10 +45,11 @@ cdef class Solver:
         n_bytes = <Py_ssize_t>min(max(n_bytes - self.block_bytes, least), whole_matrix)
         self.cache = RowCache(n_bytes, largest)
         self.active = ActiveSet(self.cache, largest, settings.n_threads, monitor)
-        self.working_set = WorkingSet(capacity)
-        self.block = Block(self.active, self.working_set, Momentum(largest, capacity), diagonal)
+        self.working_set, momentum = WorkingSet(capacity), Momentum(largest, capacity)
+        self.block = Block(self.active, self.working_set, momentum, matrix.diagonal)
         self.moved, self.steps = np.empty(largest, dtype=np.intp), np.empty(largest)
-        self.snapped, self.shrinking = np.empty((2, largest)), settings.shrinking
+        self.snapped, self.error_scale = np.empty((2, largest)), matrix.error_scale
+        self.tol, self.shrinking = settings.tol, settings.shrinking
 
     def load(self, const Py_ssize_t[::1] samples not None, Evaluator evaluator not None):
         """Start afresh on these samples, at alpha = 0."""
@@ -83,8 +93,8 @@ cdef class Solver:
         return self.gap
 
     def run(self, double tol, Py_ssize_t max_iter, Py_ssize_t pause_iter, double pause_work):
-        """Optimise until the gap is `tol` or `n_iter` is `max_iter`. Pause once `n_iter` is
-        `pause_iter` and `pause_work` more cycles are spent.
+        """Optimise until the gap is `tol * tightening` or `n_iter` is `max_iter`. Pause once
+        `n_iter` is `pause_iter` and `pause_work` more cycles are spent.
 
         Returns why it stopped and the cycles spent. Every product is then current.
         """
@@ -105,13 +115,19 @@ cdef class Solver:
         self, double tol, Py_ssize_t max_iter, Py_ssize_t pause_iter, double pause_work
     ) except -1 nogil:
         cdef bint stuck = False, may_snap = True
+        cdef double next_measure = tol
         cdef Stop stop
         self.other_work = self.active.evaluator.costs.n_entries = self.active.n_cached_entries = 0
+        self.tightening = 1
         while True:
             self.gap = self.variables.survey(&self.active.order[0], self.active.n)
+            self.first_gap = max(self.first_gap, self.gap)
+            if self.gap <= next_measure:
+                self.measure_scale()
+                next_measure = max(tol * self.tightening, self.gap / MEASURE_EVERY)
             if isnan(self.gap):
                 stop = NOT_FINITE
-            elif self.gap <= tol:
+            elif self.gap <= tol * self.tightening:
                 stop = CONVERGED
             elif self.n_iter >= max_iter:
                 stop = ITERATION_LIMIT
@@ -122,8 +138,8 @@ cdef class Solver:
             elif self.n_iter >= pause_iter and self.work() >= pause_work:
                 stop = PAUSED
             else:
-                self.report(tol)
-                stuck = self.run_round(tol, max_iter - self.n_iter) == 0
+                self.report(tol * self.tightening)
+                stuck = self.run_round(tol * self.tightening, max_iter - self.n_iter) == 0
                 continue
             if self.active.n_levels:
                 self.active.restore()
@@ -131,8 +147,29 @@ cdef class Solver:
                 self.move_to(&self.snapped[0, 0], &self.snapped[1, 0])
                 may_snap = False
             else:
-                return stop
+                break
             stuck = False
+        if stop != CONVERGED and stop != NOT_FINITE:
+            self.measure_scale()
+        return stop
+
+    cpdef double noise(self) noexcept nogil:
+        """About the largest error of a product that is summed in float64."""
+        cdef double total = 0, largest = 0, size
+        cdef Py_ssize_t t
+        for t in range(self.variables.n):
+            size = self.error_scale[self.active.sample_of[t]]
+            total += fabs(self.variables.beta(t)) * size
+            largest = max(largest, size)
+        return DBL_EPSILON * total * largest
+
+    cdef int measure_scale(self) except -1 nogil:
+        require(reserve(&self.working_set.candidates, (self.variables.n + 1) * sizeof(Candidate)))
+        cdef Candidate* scratch = <Candidate*>self.working_set.candidates.data
+        cdef double noise = self.noise() + DBL_EPSILON * fabs(self.variables.middle[0])
+        self.scale = problem_scale(self.variables, self.first_gap, noise, scratch)
+        self.tightening = min(max(self.scale, noise / (trusted_rounding * self.tol)), 1)
+        return 0
 
     cdef int report(self, double tol) except -1 nogil:
         """The gap holds steady while support vectors gather, then falls about geometrically."""
@@ -148,7 +185,6 @@ cdef class Solver:
                 n_waiting += product + self.variables.down[0, t] > middle
             t += step
         self.share_wanted = <double>(n_support + n_waiting - 1) * step / t
-        self.first_gap = max(self.first_gap, self.gap)
         cdef double gathered = GATHERING * (<double>n_support / (n_support + n_waiting))
         cdef double closed = log(self.first_gap / self.gap) / log(self.first_gap / tol)
         self.active.monitor.set_progress(self.task, gathered + CLOSING * closed, self.gap)

@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsvm._dual.audit import Auditor
+from fastsvm._dual.budget import Budget
 from fastsvm._dual.factor import pivoted_cholesky
 from fastsvm._dual.interior import MAX_STEPS, interior_point
 from fastsvm._dual.outcome import outcome_of
+from fastsvm._dual.primal import Primal, best_multiple, constant_model, judged
 from fastsvm._dual.problem import DualProblem, Outcomes, warm_point
-from fastsvm._dual.solver import Solver, Stop
+from fastsvm._dual.solver import TRUSTED_ROUNDING, Solver, Stop
 from fastsvm._dual.variables import feasible_point
 from fastsvm._kernels.evaluator import Evaluator
 from fastsvm._kernels.gamma import OVERFLOW
@@ -24,16 +26,20 @@ SMALL = 200
 # The solver aims at these shares of tol, which leaves room for rounding errors. On a small problem
 # more is nearly free.
 TARGET, SMALL_TARGET = 0.8, 0.1
-# Products whose errors are below this share of tol need no second look.
-TRUSTED_ROUNDING = 0.01
 _MAX_CORRECTIONS = 3
 # C=inf is solved with a finite bound: the one at which the margin would be lost in rounding.
 _HARD_MARGIN_REACH = 1e16
 _MAX_RANK = 2000
-# Work is counted in CPU cycles. A gap that has not halved for this long after an interior-point
-# solve, and for as long again as everything before, is stalled.
-_PATIENCE = 2e9
-# An interior-point solve takes about this long for each of n * rank^2 products.
+# SMO first pauses after more steps than an ordinary problem takes, and this many CPU cycles.
+_ORDINARY_STEPS_PER_ROW, _LEAST_PERIOD = 50, 5e6
+# With rounding errors of this many times tol at the interior-point solution, SMO has little hope.
+_HOPELESS_ROUNDING = 1e3
+# A stalled fit is near the optimum if its violation is under this share of the problem's scale, or
+# if its objective is within this share of the optimum.
+_NEAR = 0.01
+# A product's rounding errors mostly cancel, and leave under this share of their sum.
+_TYPICAL_NOISE = 0.25
+# An interior-point solve takes about this many CPU cycles for each of n * rank^2 products.
 _CYCLES_PER_PRODUCT = 2.5
 _INTERIOR_OVERHEAD = 2e7
 # With a known rank, SMO gets this fraction of that time to finish an easy problem first.
@@ -63,10 +69,11 @@ class Trainer:
         self, matrix: KernelMatrix, settings: Settings, largest: int, monitor: Monitor
     ) -> None:
         self.matrix, self.settings, self.monitor = matrix, settings, monitor
-        self.solver = Solver(matrix.diagonal, settings, largest, monitor)
+        self.solver = Solver(matrix, settings, largest, monitor)
         self.exact = matrix.evaluator(False, settings.n_threads, monitor)
         self.auditor = Auditor(self.exact, matrix.error_scale)
         self._fast: Evaluator | None = None
+        self._best: Primal | None = None
 
     def load(self, samples: Indices) -> None:
         """Choose the rows. Problems solved on them share kernel values and products."""
@@ -86,8 +93,13 @@ class Trainer:
         """K beta, for every loaded row."""
         return self.solver.variables.product_array
 
+    @property
+    def tolerance(self) -> float:
+        """`tol`, tightened by the scale of the problem as the solver last measured it."""
+        return self.settings.tol * self.solver.tightening
+
     def solve(
-        self, problem: DualProblem, tol: float, start: Floats | None = None, hard: bool = False
+        self, problem: DualProblem, start: Floats | None = None, hard: bool = False
     ) -> Outcomes:
         """Solve from `start`, the beta of any other problem. With `hard`, bounds are infinite
         wherever they are 1."""
@@ -103,7 +115,7 @@ class Trainer:
         else:
             self.pose(problem, warm_point(problem, start))
             self._rescale()
-        return self.finish(tol, floor)
+        return self.finish(floor)
 
     def pose(self, problem: DualProblem, alpha: Floats) -> None:
         if self.evaluator is None:
@@ -111,10 +123,10 @@ class Trainer:
         self.problem = problem
         self.solver.pose(problem, alpha)
 
-    def finish(self, tol: float, floor: float = -math.inf) -> Outcomes:
+    def finish(self, floor: float = -math.inf, *, effort: float = 1.0) -> Outcomes:
         """Optimise the posed problem. A finite `floor` is the lowest objective of a hard margin."""
-        self.solver.n_iter = 0
-        stop = self._optimise(tol, floor)
+        self.solver.n_iter, self._best = 0, None
+        stop = self._optimise(floor, Budget(len(self.samples), len(self.matrix.diagonal), effort))
         outcome = self.outcome(stop)
         dual = outcome["dual_objective"]
         if floor > -math.inf:
@@ -125,10 +137,13 @@ class Trainer:
             outcome["duality_gap"] = outcome["squared_norm"] / 2 + dual  # No slack.
         if stop == Stop.NOT_FINITE or not math.isfinite(dual):
             raise ValueError(OVERFLOW)
+        is_near = outcome["kkt_violation"] + outcome["noise"] <= _NEAR * outcome["scale"]
+        if stop == Stop.STALLED and not is_near and floor == -math.inf:
+            self._fall_back(outcome)
         return outcome
 
     def outcome(self, stop: Stop = Stop.PAUSED) -> Outcomes:
-        return outcome_of(self.solver, stop, self.matrix.error_scale)
+        return outcome_of(self.solver, stop)
 
     def _evaluator_for(self, problem: DualProblem) -> Evaluator:
         if not (
@@ -165,26 +180,21 @@ class Trainer:
     def _objective(self) -> float:
         return self.outcome()["dual_objective"]
 
-    def _optimise(self, tol: float, floor: float) -> Stop:
+    def _optimise(self, floor: float, budget: Budget) -> Stop:
         """Run SMO for doubling periods. Between them, try the interior-point method once it
         would cost no more than SMO has, and look for a stall."""
-        n = len(self.samples)
-        # Ordinary problems take a few steps for each row. Those of known low rank need not wait.
-        pause_iter, period = 50 * n + 1000, 5e6
-        if self.matrix.rank <= min(n, _MAX_RANK):
-            pause_iter, period = (
-                0,
-                _INTERIOR_OVERHEAD + _interior_cost(n, self.matrix.rank) / _SMO_SHARE,
-            )
-        target = tol * (TARGET if n > SMALL else SMALL_TARGET)
-        spent, rescued, n_corrections = 0.0, False, 0
-        best_objective = best_gap = math.inf
-        progress_at = 0.0
+        n, solver = len(self.samples), self.solver
+        pause_iter, period = _ORDINARY_STEPS_PER_ROW * (n + 20), _LEAST_PERIOD
+        if self.matrix.rank <= min(n, _MAX_RANK):  # A known low rank need not wait.
+            pause_iter = 0
+            period = _INTERIOR_OVERHEAD + _interior_cost(n, self.matrix.rank) / _SMO_SHARE
+        target = self.settings.tol * (TARGET if n > SMALL else SMALL_TARGET)
+        rescued, n_corrections = False, 0
         while True:
-            stop, work = self.solver.run(target, self.settings.max_iter, pause_iter, period)
-            spent += work
-            if self.solver.gap <= tol:
-                if self._holds_in_float64(tol):
+            stop, work = solver.run(target, self.settings.max_iter, pause_iter, period)
+            budget.spend(work)
+            if solver.gap <= self.tolerance:
+                if self._holds_in_float64():
                     return Stop.CONVERGED
                 n_corrections += 1
                 if n_corrections == 2 * _MAX_CORRECTIONS:
@@ -195,35 +205,54 @@ class Trainer:
             objective = self._objective()
             if stop not in (Stop.PAUSED, Stop.STALLED) or objective < floor:
                 return stop
-            period = spent
-            if self.solver.gap < best_gap / 2 or (
-                not rescued and objective < best_objective - 1e-12 * abs(objective)
-            ):
-                progress_at = spent
-                best_gap = min(best_gap, self.solver.gap)
-            best_objective = min(best_objective, objective)
-            if rescued and self.solver.gap < self.auditor.rounding_error(self.solver.variables):
+            if rescued and solver.gap < solver.noise():
                 return Stop.STALLED
-            if not rescued and self._rescue(spent):
-                rescued, progress_at, best_gap = True, spent, math.inf
-            elif stop == Stop.STALLED or spent > 2 * progress_at + _PATIENCE:
-                if self.evaluator is self.exact:
-                    return Stop.STALLED
-                self._move_exactly(self.alpha)
-                progress_at = spent
+            if not rescued and self._rescue(budget):
+                rescued = True
+            else:
+                budget.note(solver.gap, objective, self._keep_best().objective)
+                if stop == Stop.STALLED or budget.left <= 0:
+                    if self.evaluator is self.exact:
+                        return Stop.STALLED
+                    self._move_exactly(self.alpha)
+                    budget.renew()
+            period = max(min(budget.spent, budget.left), _LEAST_PERIOD)
 
-    def _holds_in_float64(self, tol: float) -> bool:
-        noise = self.auditor.rounding_error(self.solver.variables)
-        if self.evaluator is self.exact and noise <= TRUSTED_ROUNDING * tol:
+    def _holds_in_float64(self) -> bool:
+        is_noisy = self.solver.noise() > TRUSTED_ROUNDING * self.tolerance
+        if self.evaluator is self.exact and not is_noisy:
             return True
         # Where float64's own rounding matters, the answer must hold in another order of summing.
-        for backwards in (False, True) if noise > TRUSTED_ROUNDING * tol else (False,):
-            self.auditor.correct(self.solver.variables, tol, backwards)
-            if not self.solver.survey() <= tol:
+        for backwards in (False, True) if is_noisy else (False,):
+            self.auditor.correct(self.solver.variables, self.tolerance, backwards)
+            if not self.solver.survey() <= self.tolerance:
                 return False
         return True
 
-    def _rescue(self, spent: float) -> bool:
+    def _keep_best(self) -> Primal:
+        """The best model so far, allowing for the rounding that its predictions will have."""
+        sizes = self.matrix.error_scale[self.samples]
+        with np.errstate(all="ignore"):
+            errors = _TYPICAL_NOISE * self.solver.noise() * sizes / (sizes.max() or 1.0)
+            found = best_multiple(self.problem, self.alpha, self.product, errors)
+        best = self._best or constant_model(self.problem)
+        self._best = found if found.objective < best.objective else best
+        return self._best
+
+    def _fall_back(self, outcome: Outcomes) -> None:
+        """Move to the best model seen, and make `outcome` describe it."""
+        best = self._keep_best()
+        self._move_exactly(best.alpha)
+        with np.errstate(all="ignore"):
+            best = judged(self.problem, self.alpha, self.product, np.zeros_like(self.product))
+        outcome["intercept"], outcome["width"] = best.intercept, best.width
+        outcome["squared_norm"] = np.sum(self.beta * self.product)
+        outcome["duality_gap"] = best.objective + outcome["dual_objective"]
+        outcome["noise"] = self.solver.noise()
+        if not abs(outcome["duality_gap"]) <= _NEAR * abs(best.objective):
+            outcome["stop"] = Stop.FAILED
+
+    def _rescue(self, budget: Budget) -> bool:
         """Move to the interior-point solution, if K has a rank for which that is affordable."""
         n = len(self.samples)
         diagonal = self.matrix.diagonal[self.samples]
@@ -232,7 +261,7 @@ class Trainer:
             if self.matrix.rank <= min(n, _MAX_RANK):
                 F = self.matrix.features(self.samples)
             else:
-                affordable = math.sqrt(spent / (_CYCLES_PER_PRODUCT * n))
+                affordable = math.sqrt(budget.spent / (_CYCLES_PER_PRODUCT * n))
                 fitting = max(self.settings.cache_bytes // 2, 50 << 20) // (8 * n)
                 rank = int(min(affordable, fitting, n, _MAX_RANK))
                 F = pivoted_cholesky(self.exact, self.samples, diagonal, rank)
@@ -242,8 +271,13 @@ class Trainer:
                 F, self.problem, diagonal, max_steps, self.settings.n_threads, self.monitor
             )
         self.solver.n_iter += n_steps
+        self._keep_best()
         before, objective = self.alpha, self._objective()
         self._move_exactly(alpha)
+        budget.spend(_interior_cost(n, F.shape[1]))
+        budget.renew()
+        if self.solver.noise() > _HOPELESS_ROUNDING * self.settings.tol:
+            budget.patience /= _SMO_SHARE
         if not self._objective() <= objective + 1e-9 * abs(objective):
             self._move_exactly(before)
         return True

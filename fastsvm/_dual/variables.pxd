@@ -34,6 +34,7 @@ cdef class Variables:
 
     cdef void refresh(self, Py_ssize_t t) noexcept nogil
     cdef bint snap_to_bounds(self, double[:, ::1] snapped) noexcept nogil
+    cdef double multiplier(self, int group) noexcept nogil
     cdef double survey(self, const Py_ssize_t* members, Py_ssize_t n) noexcept nogil
 
     cdef inline double beta(self, Py_ssize_t t) noexcept nogil:

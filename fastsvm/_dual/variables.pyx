@@ -11,9 +11,14 @@ largest excess is the gap (Keerthi, Shevade, Bhattacharyya and Murthy, 2001) tha
 """
 
 cimport cython
+from libc.float cimport FLT_EPSILON
 from libc.math cimport NAN, fabs, isfinite
 
 import numpy as np
+
+# An entry that is further from its bounds than this share of its range is free in earnest.
+cdef double NEAR_BOUND = 0.125
+cdef double RESIDUE = 1e-12  # What many steps' rounding can leave, as a share of the largest beta.
 
 
 def feasible_point(problem, near=None):
@@ -95,22 +100,48 @@ cdef class Variables:
             self.down[group, t] = self.offset(t, group, NEGATIVE)
 
     cdef bint snap_to_bounds(self, double[:, ::1] snapped) noexcept nogil:
-        """Whether nothing but rounding keeps a group's free entries off their bounds. That
-        would put the intercept at an end of its range. `snapped` gets alpha with them on those."""
+        """Whether nothing but the solver's rounding keeps a group's free entries off their bounds.
+        `snapped` gets alpha with them on those."""
         cdef double residue = 0, alpha, bound
         cdef Py_ssize_t t
         cdef int part, was_free = 0, is_free = 0  # A bit for each group.
         for t in range(self.n):
-            residue = max(residue, 1e-12 * fabs(self.beta(t)))
+            residue = max(residue, RESIDUE * fabs(self.beta(t)))
         for part in range(2):
             for t in range(self.n):
                 alpha, bound = self.alpha[part, t], self.bound[part, t]
                 was_free |= (0 < alpha < bound) << part % self.n_groups
-                if bound > 1e3 * residue:
+                if NEAR_BOUND * bound > residue:
                     alpha = 0 if alpha < residue else bound if alpha > bound - residue else alpha
                 is_free |= (0 < alpha < bound) << part % self.n_groups
                 snapped[part, t] = alpha
         return was_free != is_free
+
+    cdef double multiplier(self, int group) noexcept nogil:
+        """`middle[group]`, unless the group's entries are free only because weights were rounded.
+
+        The objective is then flat over a range of multipliers, and the sign of the rounding would
+        choose an end. So those entries count as at their bounds, which gives the middle.
+        """
+        cdef double total = 0, residue = 0, low = INFINITY, high = -INFINITY
+        cdef double alpha, bound, distance, slope
+        cdef int part
+        for part in range(group, group + 3 - self.n_groups):
+            for t in range(self.n):
+                alpha, bound = self.alpha[part, t], self.bound[part, t]
+                distance = min(alpha, bound - alpha)
+                if distance > NEAR_BOUND * bound:
+                    return self.middle[group]
+                total += alpha
+                residue += distance
+                slope = self.product[t] + self.linear[t] + (1 - 2 * part) * self.epsilon
+                if bound > 0 and (2 * alpha < bound) == (part == POSITIVE):
+                    low = min(low, slope)
+                elif bound > 0:
+                    high = max(high, slope)
+        if 0 < residue <= FLT_EPSILON * total and isfinite(high - low):
+            return (low + high) / 2
+        return self.middle[group]
 
     cdef double survey(self, const Py_ssize_t* members, Py_ssize_t n) noexcept nogil:
         """Summarise the slopes of these variables. Return the gap, or NaN after an overflow."""

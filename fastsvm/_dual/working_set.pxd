@@ -8,6 +8,9 @@ cdef struct Candidate:
     Py_ssize_t variable
 
 
+cdef void partition(Candidate* items, Py_ssize_t n, Py_ssize_t k) noexcept nogil
+
+
 @cython.final
 cdef class WorkingSet:
     cdef Py_ssize_t n

@@ -82,12 +82,31 @@ def why_unconverged(
 ) -> str | None:
     if not outcomes["stop"].any():
         return None
-    if Stop.STALLED in outcomes["stop"]:
-        return (
-            f"Solver stalled with a KKT violation of {outcomes['kkt_violation'].max():.2g} "
-            f"(tol={tol}): float64 cannot resolve this problem any further. The likely cause is "
-            "unscaled features, a very large C, gamma or degree, or a very small tol. " + advice
-        )
+    stalled = outcomes[outcomes["stop"] >= Stop.STALLED.value]
+    if len(stalled):
+        return _stall_message(stalled, len(outcomes), tol) + advice
     if Stop.HALTED in outcomes["stop"]:
         return "Solver terminated early, as a callback asked."
     return f"Solver terminated early (max_iter={max_iter}).  {advice}"
+
+
+def _stall_message(stalled: Outcomes, n_problems: int, tol: float) -> str:
+    failed = stalled[stalled["stop"] == Stop.FAILED.value]
+    worst = failed if len(failed) else stalled
+    with np.errstate(all="ignore"):
+        excess = np.nan_to_num(worst["kkt_violation"] / worst["tolerance"])
+    where = f" in {len(worst)} of {n_problems} problems" if n_problems > 1 else ""
+    state = (
+        f"the optimum{where}, with a KKT violation of {worst['kkt_violation'][excess.argmax()]:.2g}"
+        f", which is {excess.max():.2g} times what tol={tol} allows."
+    )
+    if len(failed):
+        return (
+            f"Solver stalled far from {state} The fit has failed: the model is only the best one "
+            "seen, and may be a constant. The likely cause is unscaled features, a very large C, "
+            "gamma or degree, a very small nu, or an indefinite kernel. "
+        )
+    return (
+        f"Solver stalled near {state} That is small beside the decision values, so the model is "
+        "usable. The likely cause is a very small tol, unscaled features or a very large C. "
+    )

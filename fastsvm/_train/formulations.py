@@ -66,7 +66,7 @@ def regression(
 
     The intercept takes any offset, which would otherwise cost the slopes their digits.
     """
-    offset = (target.min() + target.max()) / 2
+    offset = np.partition(target, len(target) // 2)[len(target) // 2]  # No wild value moves this.
     if nu is None:
         return epsilon_svr(target - offset, cost, epsilon), offset
     return nu_svr(target - offset, cost, nu), offset

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from fastsvm._dual.solver import Stop
 from fastsvm._dual.trainer import Settings, Trainer
 from fastsvm._kernels.matrices import KernelMatrix
 from fastsvm._model.model import KernelModel
@@ -24,18 +25,18 @@ def fit_detectors(
         if task.machine == "ball"
         else formulations.one_class(weight, task.nu)
     )
-    # Slopes are proportional to sum(beta). If that is tiny, any point would meet a fixed tol.
-    tol = settings.tol * min(1.0, task.nu * weight.sum())
 
     def train(trainer: Trainer, _: int) -> KernelModel:
         trainer.load(rows)
-        outcome = trainer.solve(problem, tol, None if task.start is None else task.start[0, rows])
+        outcome = trainer.solve(problem, None if task.start is None else task.start[0, rows])
         # Rows on the boundary must count as inliers, whatever the rounding, for nu to bound the
         # share of outliers. This moves the intercept by less than tol.
         errors = trainer.auditor.rate * matrix.error_scale[rows] + 64 * outcome["noise"]
-        slopes = trainer.product + problem.linear - np.minimum(errors, tol / 10)
+        slopes = trainer.product + problem.linear - np.minimum(errors, trainer.tolerance / 10)
         lowest = slopes.min(where=trainer.alpha[0] < weight, initial=math.inf)
-        intercept = np.array([max(outcome["intercept"], -lowest)])
+        intercept = np.array([outcome["intercept"]])
+        if outcome["stop"] != Stop.FAILED:
+            intercept = np.maximum(intercept, -lowest)
         used = trainer.alpha[0].nonzero()[0]
         n_support, coef = np.array([len(used)]), trainer.alpha[:1].take(used, 1)
         return KernelModel(rows[used], n_support, coef, intercept, outcomes=np.array([outcome]))
