@@ -35,6 +35,10 @@ class Source:
 
 def download(name: str, cache: Path) -> Dataset:
     """Fetch a set, code its classes from 0, and check that it has the size that the rows assume."""
+    if name not in SOURCES:
+        raise ValueError(
+            "it has no public copy in this form; docs/benchmarks.md says how to make it"
+        )
     source = SOURCES[name]
     X, y = source.fetch(cache)
     if X.shape[0] != source.n_rows or source.n_columns not in (None, X.shape[1]):

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 from sklearn import datasets
+from sklearn.preprocessing import normalize
 
 from .records import Dataset
 
@@ -17,6 +18,35 @@ def _embeddings() -> Dataset:
     latent = rng.normal(size=(len(y), 384)) + 0.4 * rng.normal(size=(6, 384))[y]
     X = latent / np.arange(1, 385) ** 0.7 @ rng.normal(size=(384, 384))
     return X / np.linalg.norm(X, axis=1, keepdims=True), y
+
+
+def scans(n_rows: int, n_features: int, seed: int = 0) -> Dataset:
+    """Noise, with a faint difference between two classes in the first twentieth of the features."""
+    X, y = np.random.default_rng(seed).standard_normal((n_rows, n_features)), np.arange(n_rows) % 2
+    X[y == 1, : n_features // 20] += 0.25
+    return X, y
+
+
+def identities(
+    n_classes: int, n_each: int, n_features: int, noise: float, seed: int = 0
+) -> Dataset:
+    """Unit rows scattered round a random direction for each class, like embeddings of faces."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n_classes, n_features)).repeat(n_each, axis=0)
+    X += noise * rng.standard_normal(X.shape)
+    return normalize(X), np.arange(len(X)) // n_each
+
+
+def hashed_text(n_rows: int, n_columns: int, n_classes: int, seed: int = 0) -> Dataset:
+    """Thirty Zipf-distributed tokens to a row, of which a fifth hash by their class too."""
+    rng, length = np.random.default_rng(seed), 30
+    y = rng.integers(n_classes, size=n_rows)
+    salt = np.where(rng.random((n_rows, length)) < 0.2, 104_729 * y[:, None], 0)
+    columns = (7919 * (rng.zipf(1.3, salt.shape) % n_columns) + salt).ravel() % n_columns
+    entries = np.full(columns.size, length**-0.5), columns, length * np.arange(n_rows + 1)
+    X = sparse.csr_matrix(entries, shape=(n_rows, n_columns))
+    X.sum_duplicates()
+    return X, y
 
 
 def _checkerboard() -> Dataset:
@@ -44,6 +74,13 @@ BUILT_IN: dict[str, Callable[[], Dataset]] = {
         datasets.make_classification, 8000, 24, n_informative=12, flip_y=0.05, random_state=0
     ),
     "friedman": partial(datasets.make_friedman1, 5000, noise=1.0, random_state=0),
+    "diabetes": partial(datasets.load_diabetes, return_X_y=True),
+    "scans-50k": partial(scans, 250, 50_000),
+    "scans-20k": partial(scans, 400, 20_000),
+    "identities-128": partial(identities, 500, 11, 128, 1.5),
+    "identities-512": partial(identities, 500, 11, 512, 2.5),
+    "hashed-2": partial(hashed_text, 4000, 2**20, 2),
+    "hashed-10": partial(hashed_text, 4000, 2**20, 10),
     "topics": _topics,
     "embeddings": _embeddings,
     "checkerboard": _checkerboard,

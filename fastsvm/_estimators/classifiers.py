@@ -121,7 +121,7 @@ class KernelClassifier(BlockwiseClassifier, KernelMachine):
         if self._breaks_ties():
             return self._apply("predict", X)
         labels = partial(model.labels, take_rows=take_rows)
-        return self.classes_.take(self._map_batches(model, labels, X))
+        return self.classes_.take(self._map_batches(model, labels, X, for_votes=True))
 
     @available_if(_has_probability)
     @blockwise

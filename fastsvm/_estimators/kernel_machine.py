@@ -22,16 +22,31 @@ from fastsvm._estimators.base import KernelModelSVM
 from fastsvm._estimators.callable_kernel import callable_matrix, count_rows, evaluate, take_rows
 from fastsvm._estimators.parameters import KERNEL_RULES
 from fastsvm._estimators.tunable_kernel import TunableKernel
-from fastsvm._estimators.validation import as_csr, check_samples
+from fastsvm._estimators.validation import as_csr, check_samples, without_wide_floats
 from fastsvm._kernels.matrices import FormulaMatrix, KernelMatrix, kernel_matrix
 from fastsvm._kernels.table import Kernel, needs_non_negative
-from fastsvm._model.expansion import AnyWidthExpansion, LinearExpansion
 from fastsvm._model.model import KernelModel
 from fastsvm._runtime.arrays import Floats, Indices, dense
 from fastsvm._runtime.parallel import thread_count
-from fastsvm._runtime.threads import Monitor
+from fastsvm._runtime.threads import Monitor, run_tasks
 from fastsvm._train.fit import fit, solver_settings, why_unconverged, with_vectors
 from fastsvm._train.task import Task
+
+_BYTES_PER_COPY = 2 << 20
+
+
+def _copy_rows(X: Any, rows: Indices, n_threads: int) -> Any:
+    """X[rows]. On wide data that is much of a fit, mostly in page faults, which threads share."""
+    out, height = np.empty((len(rows), X.shape[1]), X.dtype), _BYTES_PER_COPY // X[0].nbytes + 1
+    if len(rows) <= height:
+        return X.take(rows, axis=0)
+
+    def copy(index: int, worker: int) -> None:
+        span = slice(index * height, (index + 1) * height)
+        X.take(rows[span], axis=0, out=out[span], mode="clip")  # Which needs no buffer.
+
+    run_tasks(copy, -(-len(rows) // height), n_threads, Monitor())
+    return out
 
 
 class KernelMachine(KernelModelSVM):
@@ -82,6 +97,19 @@ class KernelMachine(KernelModelSVM):
         return 1.0
 
     @property
+    def support_vectors_(self) -> Any:
+        """In float64. Those that came as float32 are stored so, and are converted when read."""
+        if "support_vectors_" not in vars(self):
+            raise AttributeError(
+                f"{type(self).__name__} has no support_vectors_ before it is fitted"
+            )
+        return vars(self)["support_vectors_"].astype(np.float64, copy=False)
+
+    @support_vectors_.setter
+    def support_vectors_(self, vectors: Any) -> None:
+        self.__dict__["support_vectors_"] = vectors
+
+    @property
     def n_support_(self) -> Indices:
         """The number of support vectors, for each class if there are classes."""
         check_is_fitted(self)
@@ -90,13 +118,11 @@ class KernelMachine(KernelModelSVM):
     @property
     def coef_(self) -> Any:
         """The weight of each feature. It is read-only, and exists only with a linear kernel."""
-        expansion = self._model.expansion if self.__sklearn_is_fitted__() else None
-        if isinstance(expansion, AnyWidthExpansion):
-            expansion = expansion.own
-        if self.kernel != "linear" or not isinstance(expansion, LinearExpansion):
+        if self.kernel != "linear" or vars(self).get("_kernel") != "linear":
             raise AttributeError("coef_ is only available after fitting with a linear kernel")
-        coef = self._sign * expansion.coef()
-        coef = as_csr(coef) if sp.issparse(self.support_vectors_) else coef
+        coef = self._model.coef()
+        coef *= self._sign
+        coef = as_csr(coef) if sp.issparse(self._model.vectors) else coef
         (coef.data if sp.issparse(coef) else coef).flags.writeable = False
         return coef
 
@@ -135,7 +161,7 @@ class KernelMachine(KernelModelSVM):
                 "Sparse precomputed kernels are not supported. If X is from a LIBSVM file, read it "
                 "with precomputed=True, which also drops its column of serial numbers."
             )
-        X = check_samples(self, X, reset=reset)
+        X = check_samples(self, without_wide_floats(X), reset=reset)
         if kernel == "precomputed" and reset and X.shape[0] != X.shape[1]:
             raise ValueError(
                 "Precomputed matrix must be a square matrix. "
@@ -163,7 +189,7 @@ class KernelMachine(KernelModelSVM):
         )
 
     def _store_model(self, model: KernelModel, X: Any, matrix: KernelMatrix) -> None:
-        n_samples, support = count_rows(X), model.support
+        n_samples, support, n_threads = count_rows(X), model.support, thread_count(self.n_jobs)
         index_type: Any = np.int32 if n_samples < 2**31 else np.int64
         self.shape_fit_ = getattr(X, "shape", (n_samples,))
         self.support_ = support.astype(index_type)
@@ -177,18 +203,19 @@ class KernelMachine(KernelModelSVM):
         if not isinstance(matrix, FormulaMatrix):
             self.support_vectors_ = np.empty((0, 0))
         elif sp.issparse(X):
-            self.support_vectors_ = as_csr(X[support], dtype=np.float64)
-            self.dual_coef_ = as_csr(self.dual_coef_)
+            self.support_vectors_, self.dual_coef_ = as_csr(X[support]), as_csr(self.dual_coef_)
         else:
-            self.support_vectors_ = X.take(support, axis=0).astype(np.float64, copy=False)
+            self.support_vectors_ = _copy_rows(X, support, n_threads)
         self.__dict__.pop("_imported", None)
-        self._model = with_vectors(model, matrix, *self._kernel_and_vectors())
+        self._model = with_vectors(model, matrix, *self._kernel_and_vectors(), n_threads)
         self.intercept_, self._centre = self._sign * self._model.intercept, matrix.centre
 
     def _kernel_and_vectors(self) -> tuple[Any, Any]:
         if callable(self._kernel):
             return partial(evaluate, self._kernel), self._support_rows
-        return Kernel(self._kernel, self._gamma, self._degree, self._coef0), self.support_vectors_
+        return Kernel(self._kernel, self._gamma, self._degree, self._coef0), vars(self)[
+            "support_vectors_"
+        ]
 
     def _build_model(self) -> KernelModel:
         fitted, imported = vars(self), self._imported
@@ -239,10 +266,14 @@ class KernelMachine(KernelModelSVM):
             raise ValueError(f"The internal representation of {type(self).__name__} was altered")
         return self._model._replace(intercept=self._sign * self.intercept_)  # Users may shift it.
 
-    def _map_batches(self, model: KernelModel, function: Callable[..., Any], X: Any) -> Any:
+    def _map_batches(
+        self, model: KernelModel, function: Callable[..., Any], X: Any, for_votes: bool = False
+    ) -> Any:
         """Check X, and join `function(batch, n_threads, monitor)` over its batches of rows."""
         X = self._check_X(X, self._kernel, reset=False)
-        return model.map_batches(function, X, thread_count(self.n_jobs), take_rows)
+        return model.map_batches(
+            function, X, thread_count(self.n_jobs), take_rows, for_votes=for_votes
+        )
 
     def _apply(self, method: str, X: Any) -> Any:
         model = self._fitted_model()

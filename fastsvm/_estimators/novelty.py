@@ -15,7 +15,7 @@ from fastsvm._estimators.docstrings import documented
 from fastsvm._estimators.kernel_machine import KernelMachine
 from fastsvm._estimators.validation import check_weights
 from fastsvm._kernels.matrices import KernelMatrix
-from fastsvm._model.expansion import FormulaExpansion
+from fastsvm._model.formula import FormulaExpansion
 from fastsvm._model.model import KernelModel
 from fastsvm._model.probability import inlier_probability
 from fastsvm._runtime.arrays import Floats, Indices

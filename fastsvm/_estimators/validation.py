@@ -41,6 +41,20 @@ def check_samples(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
     return X if sp.issparse(X) else np.require(np.asarray(X), requirements=("C", "A"))
 
 
+def without_wide_floats(X: Any) -> Any:
+    """Integers as float32 if that holds them exactly, which halves the copy that they need."""
+    if not (type(X) is np.ndarray or (sp.issparse(X) and X.ndim == 2)) or X.dtype.kind not in "iub":
+        return X
+    X = canonical_csr(X) if sp.issparse(X) else X
+    values = X.data if sp.issparse(X) else X
+    if (
+        X.dtype.itemsize > 2
+        and not -(2**24) <= values.min(initial=0) <= values.max(initial=0) <= 2**24
+    ):
+        return X
+    return X.astype(np.float32) if sp.issparse(X) else X.astype(np.float32, order="C")
+
+
 def as_csr(*arguments: Any, **keywords: Any) -> Any:
     """A sparse array or matrix, whichever scikit-learn is set to return."""
     as_array = sklearn.get_config().get("sparse_interface") == "sparray"

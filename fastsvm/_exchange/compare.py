@@ -16,7 +16,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from fastsvm._estimators.callable_kernel import count_rows, take_rows
 from fastsvm._estimators.kernel_machine import KernelMachine, dense
 from fastsvm._estimators.validation import check_weights
-from fastsvm._model.pairs import pair_weights
+from fastsvm._model.pairs import output_weights
 from fastsvm._runtime.arrays import Floats
 
 
@@ -149,7 +149,7 @@ def _dual_objective(ours: Any, model: Any, X: Any, y: Any, sample_weight: Any) -
     if not len(model.support_):
         return 0.0
     beta = dense(model.dual_coef_)
-    coef = pair_weights(beta, model.n_support_) if len(beta) > 1 else sp.csr_array(beta.T)
+    coef = output_weights(beta, model.n_support_)
     # Rows of weight zero make scikit-learn's `support_` wrong, but not its vectors.
     vectors = model.support_vectors_
     with warnings.catch_warnings():

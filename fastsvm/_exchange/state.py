@@ -141,7 +141,7 @@ def _kernel_machine(
     if callable(kernel) or kernel == "precomputed":
         found.taken["support_vectors_"] = np.empty((0, 0))
         return
-    vectors = found.rows("support_vectors_", "double", "vectors")
+    vectors = found.rows("support_vectors_", "float", "vectors")
     if found.has("_centre"):
         found.array("_centre", "double", "features")
         is_full = math.prod(vectors.shape) <= _MOST_GROWTH * (vectors.size + 1000)

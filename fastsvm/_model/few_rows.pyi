@@ -1,12 +1,9 @@
-import numpy as np
-from numpy.typing import NDArray
-
 from fastsvm._kernels.samples import Samples
 from fastsvm._kernels.tiles import FormulaEvaluator
-from fastsvm._model.weights import OutputWeights
+from fastsvm._runtime.arrays import Floats
 
 FEW: int
 
 class FewRows:
-    def __init__(self, evaluator: FormulaEvaluator, weights: OutputWeights) -> None: ...
-    def values(self, queries: Samples) -> NDArray[np.float64]: ...
+    def __init__(self, tiles: FormulaEvaluator) -> None: ...
+    def kernel(self, queries: Samples) -> Floats: ...

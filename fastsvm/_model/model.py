@@ -9,13 +9,20 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastsvm._kernels.table import Kernel
-from fastsvm._model.expansion import AnyWidthExpansion, GivenExpansion, expansion_of
-from fastsvm._model.pairs import pair_weights, reordered_pairs
-from fastsvm._model.pairwise import vote
+from fastsvm._model.any_width import AnyWidthExpansion
+from fastsvm._model.expansion import Ballot, Expansion, GivenExpansion, outputs
+from fastsvm._model.formula import FormulaExpansion
+from fastsvm._model.linear import LinearExpansion, SparseLinearExpansion
+from fastsvm._model.pairs import reordered_pairs
 from fastsvm._model.probability import class_probabilities
-from fastsvm._runtime.arrays import Floats, Indices
+from fastsvm._runtime.arrays import Floats, Indices, Matrix, dense
 from fastsvm._runtime.checks import all_finite
 from fastsvm._runtime.threads import Monitor
+
+_OVERFLOW = "The decision values overflow float64: X has very large values."
+_FEW_PAIRS = 45
+# A sparse vector's features are repeated in the coefficients of each pair that it supports.
+_MOST_SPARSE_PAIRS = 500
 
 
 class KernelModel(NamedTuple):
@@ -44,21 +51,38 @@ class KernelModel(NamedTuple):
     density_marks: Floats | None = None
     expansion: Any = None
 
-    def compiled(self) -> "KernelModel":
+    def compiled(self, n_threads: int = 1) -> "KernelModel":
         """With the `expansion` that computes the sums."""
-        coef, kernel = self.dual_coef, self.kernel
-        if len(coef) == 1:
-            weights = coef[0]
-        elif len(self.n_support) > 1:
-            weights = pair_weights(coef, self.n_support)
-        else:
-            weights = sp.csr_array(coef.T)
+        weights, kernel = (self.dual_coef, self.n_support), self.kernel
+        expansion: Expansion
         if callable(kernel) or kernel.name == "precomputed":
             function = partial(kernel, right=self.vectors) if callable(kernel) else None
-            return self._replace(expansion=GivenExpansion(weights, self.support, function))
-        if self.any_width:
-            return self._replace(expansion=AnyWidthExpansion(kernel, self.vectors, weights))
-        return self._replace(expansion=expansion_of(kernel, self.vectors, weights, self.centre))
+            expansion = GivenExpansion(*weights, self.support, function)
+        elif self.any_width:
+            expansion = AnyWidthExpansion(self._replace(any_width=False, expansion=None))
+        elif kernel.is_linear and self._has_few_outputs():
+            expansion = self._linear_expansion(n_threads)
+        else:
+            expansion = FormulaExpansion(*weights, kernel, self.vectors, self.centre is not None)
+        return self._replace(expansion=expansion)
+
+    def coef(self) -> Matrix:
+        """A linear kernel's weight of each feature, in a new row for each output."""
+        expansion = self.expansion
+        if not isinstance(expansion, LinearExpansion | SparseLinearExpansion):
+            expansion = self._linear_expansion(1)
+        return expansion.coef.copy()
+
+    def _has_few_outputs(self) -> bool:
+        """Otherwise their coefficients are larger and slower than the vectors themselves."""
+        most = _MOST_SPARSE_PAIRS if sp.issparse(self.vectors) else len(self.support) // 2
+        return len(self.n_support) == 1 or len(self.intercept) <= max(most, _FEW_PAIRS)
+
+    def _linear_expansion(self, n_threads: int) -> LinearExpansion | SparseLinearExpansion:
+        weights = self.dual_coef, self.n_support
+        if self.centre is None and sp.issparse(self.vectors):
+            return SparseLinearExpansion(*weights, self.vectors)
+        return LinearExpansion(*weights, dense(self.vectors), self.centre, n_threads)
 
     def map_batches(
         self,
@@ -66,10 +90,12 @@ class KernelModel(NamedTuple):
         X: Any,
         n_threads: int,
         take_rows: Callable[[Any, Any], Any] = operator.getitem,
+        *,
+        for_votes: bool = False,
     ) -> Any:
         """Join `function(batch, n_threads, monitor)` over batches of X that suit this model."""
-        n, size = X.shape[0] if hasattr(X, "shape") else len(X), self.expansion.batch_size(X)
-        monitor = Monitor()
+        n, monitor = X.shape[0] if hasattr(X, "shape") else len(X), Monitor()
+        size = self.expansion.batch_size(X, for_votes=for_votes) if n > 1 else 1
         with np.errstate(over="ignore", invalid="ignore"):  # `values` reports these.
             if n <= size:
                 return function(X, n_threads, monitor)
@@ -81,7 +107,7 @@ class KernelModel(NamedTuple):
         values = self.expansion.values(X, n_threads, monitor)
         values += self.intercept[:, None]
         if not all_finite(values):
-            raise ValueError("The decision values overflow float64: X has very large values.")
+            raise ValueError(_OVERFLOW)
         return values
 
     def labels(
@@ -92,22 +118,22 @@ class KernelModel(NamedTuple):
         take_rows: Callable[[Any, Any], Any] = operator.getitem,
     ) -> Indices:
         """Vote on quick estimates, then on exact values for the rows that those leave open."""
-        values, *errors = self.expansion.estimate(X, n_threads, monitor)
-        values += self.intercept[:, None]
-        labels = self.vote(values, *errors)
+        ballot = Ballot(self.intercept, self._ranks(), quick=True)
+        labels = self.expansion.votes(X, ballot, n_threads, monitor)
         if len(doubtful := (labels < 0).nonzero()[0]):
-            labels[doubtful] = self.vote(self.values(take_rows(X, doubtful), n_threads, monitor))
+            exact = ballot._replace(quick=False)
+            labels[doubtful] = self.expansion.votes(
+                take_rows(X, doubtful), exact, n_threads, monitor
+            )
+            if labels.min() < 0:
+                raise ValueError(_OVERFLOW)
         return labels
 
-    def vote(self, values: Floats, pair_error: Any = None, row_error: Any = None) -> Indices:
-        """Each row's class, or -1 where errors of these sizes could change it."""
-        if pair_error is None:
-            pair_error, row_error = np.zeros(len(values)), np.zeros(values.shape[1])
-        if self.order is None:
-            return vote(values, len(self.n_support), pair_error, row_error)
-        pairs, signs = reordered_pairs(self.order)
-        labels = vote(values[pairs] * signs[:, None], len(self.order), pair_error[pairs], row_error)
-        return np.where(labels < 0, -1, self.order[labels])
+    def vote(self, values: Floats) -> Indices:
+        return outputs.vote_on_values(values, self._ranks(), None, 1)
+
+    def _ranks(self) -> Indices:
+        return np.arange(len(self.n_support)) if self.order is None else np.argsort(self.order)
 
     def probabilities(self, values: Floats, n_threads: int) -> Floats:
         assert self.sigmoids is not None

@@ -22,9 +22,10 @@ def pair_index(first: Indices, second: Indices, n_classes: int) -> Indices:
     return i * (2 * n_classes - i - 3) // 2 + j - 1
 
 
-def pair_weights(dual_coef: Floats, n_support: Indices) -> Any:
-    """`dual_coef` as a CSR matrix with a row for each support vector and a column for each pair."""
-    k = len(n_support)
+def output_weights(dual_coef: Floats, n_support: Indices) -> Any:
+    """`dual_coef` as CSR, with a row for each support vector and a column for each output."""
+    if (k := len(n_support)) == 1:
+        return sp.csr_array(dual_coef.T)
     vectors, rows = np.nonzero(dual_coef.T)
     own = np.repeat(np.arange(k), n_support)[vectors]
     starts = np.searchsorted(vectors, np.arange(dual_coef.shape[1] + 1))

@@ -67,13 +67,13 @@ def pruned(model: KernelModel) -> KernelModel:
 
 
 def with_vectors(
-    model: KernelModel, matrix: KernelMatrix, kernel: Any, vectors: Any
+    model: KernelModel, matrix: KernelMatrix, kernel: Any, vectors: Any, n_threads: int = 1
 ) -> KernelModel:
     """The compiled model that takes new rows. `vectors` are the training rows in its `support`."""
-    model = model._replace(kernel=kernel, vectors=vectors, centre=matrix.centre).compiled()
+    model = model._replace(kernel=kernel, vectors=vectors, centre=matrix.centre).compiled(n_threads)
     if model.centre is None:
         return model
-    shift = (model.expansion.coef() * model.centre).sum(axis=1)
+    shift = model.expansion.values(model.centre[None], 1, Monitor())[:, 0]
     return model._replace(intercept=model.intercept - shift)
 
 

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -6,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastsvm
 from fastsvm._model import expansion
+from fastsvm._model.formula import FormulaExpansion
 from judge import dense, kernel_matrix
 from problems import MACHINES, blobs, make, outputs, problem_for
 
@@ -47,7 +50,7 @@ def test_batches_join_up(name, kernel, monkeypatch):
     X = X @ X.T if kernel == "precomputed" else X
     model = make(name, kernel=kernel).fit(X, y)
     whole = outputs(model, X), model.predict(X)
-    monkeypatch.setattr(expansion, "_BATCH_ENTRIES", 29)
+    monkeypatch.setattr(expansion, "BATCH_ENTRIES", 29)
     assert_allclose(outputs(model, X), whole[0], atol=1e-12)
     assert_allclose(model.predict(X), whole[1], atol=1e-12)
 
@@ -89,3 +92,30 @@ def test_svdd_measures_distance_from_the_centre(kernel, convert):
     assert_allclose(model.decision_function(convert(X)), model.radius_**2 - distances, atol=1e-8)
     primal = model.radius_**2 + model.slack(convert(X)).sum() / (0.12 * 200)
     assert model.objective_ == pytest.approx(primal)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("offset", [0, 1e7])
+def test_a_linear_kernel_with_more_pairs_than_vectors_predicts_by_its_coefficients(offset, convert):
+    X, y = blobs(700, 40, k=35, separation=4)
+    X = convert(X + offset)
+    model = fastsvm.SVC(kernel="linear", decision_function_shape="ovo").fit(X, y)
+    assert isinstance(model._model.expansion, FormulaExpansion)
+    values = dense(X) @ dense(model.coef_).T + model.intercept_
+    assert_allclose(model.decision_function(X), values, atol=1e-6)
+    assert_allclose(model.decision_function(X[:2]), values[:2], atol=1e-6)
+    assert_array_equal(model.predict(X), y)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
+@pytest.mark.parametrize("density", [1, 0.1])
+def test_rows_that_fit_in_float32_are_stored_so_and_read_as_float64(density, dtype):
+    X, y = problem_for("SVC", 200, 300, density=density)
+    X = np.abs(30 * X).astype(dtype)
+    convert = np.asarray if density == 1 else sp.csr_array
+    narrow, wide = (fastsvm.SVC().fit(convert(rows), y) for rows in (X, X.astype(np.float64)))
+    assert len(pickle.dumps(narrow)) < 0.75 * len(pickle.dumps(wide))
+    narrow = pickle.loads(pickle.dumps(narrow))
+    assert narrow.support_vectors_.dtype == np.float64
+    assert_array_equal(dense(narrow.support_vectors_), X[narrow.support_])
+    assert_allclose(narrow.decision_function(X), wide.decision_function(X), atol=2e-3)

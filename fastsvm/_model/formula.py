@@ -1,0 +1,142 @@
+"""The expansion of a built-in kernel."""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastsvm._kernels.matrices import FormulaMatrix
+from fastsvm._kernels.samples import Samples
+from fastsvm._kernels.table import Kernel
+from fastsvm._model.expansion import Ballot, Expansion, outputs
+from fastsvm._model.few_rows import FEW, FewRows
+from fastsvm._runtime.arrays import EPS32, Floats, Indices, Matrix
+from fastsvm._runtime.blas import single_blas_thread
+from fastsvm._runtime.threads import Monitor
+
+# A block of kernel values should stay in the CPU cache. But the support vectors are laid out again
+# for each, which only a few hundred queries pay for.
+_BLOCK_BYTES, _LARGEST_BLOCK_BYTES = 4 << 20, 32 << 20
+_QUERIES_PER_LAYOUT = 512
+# With fewer kernel values than this, an estimate saves less than its error bound costs.
+_FEWEST_TO_ESTIMATE = 1 << 17
+
+
+class FormulaExpansion(Expansion):
+    """`balanced` says that each output's weights sum to zero, which lets a linear kernel centre."""
+
+    _votes_without_values = True
+
+    def __init__(
+        self, dual_coef: Floats, n_support: Indices, kernel: Kernel, vectors: Matrix, balanced: bool
+    ) -> None:
+        super().__init__(dual_coef, n_support)
+        self.kernel, self.vectors, self.balanced = kernel, vectors, balanced
+        self.n_vectors = dual_coef.shape[1]
+        self._idle: list[FewRows] = []
+
+    @cached_property
+    def matrix(self) -> FormulaMatrix:
+        return FormulaMatrix(self.kernel, self.vectors, balanced=self.balanced)
+
+    def values(self, X: Any, n_threads: int, monitor: Monitor) -> Floats:
+        values = self._sums(self.matrix.view(X), False, n_threads, monitor)
+        if self._offset is not None:
+            values += self._offset[:, None]
+        return values
+
+    def votes(self, X: Any, ballot: Ballot, n_threads: int, monitor: Monitor) -> Indices:
+        queries, errors = self.matrix.view(X), None
+        n, (intercept, ranks, quick) = queries.n_samples, ballot
+        intercept = intercept if self._offset is None else intercept + self._offset
+        single = (
+            quick
+            and n > FEW
+            and n * self.n_vectors >= _FEWEST_TO_ESTIMATE
+            and self.matrix.allows_float32
+        )
+        if single:
+            norms = queries.squared_norms()
+            errors = (
+                self._output_error,
+                np.where(norms < 1e16, self.matrix.scale_of_errors(norms), np.inf),
+            )
+        if self.n_outputs == 1 and n > FEW:
+            values = self._sums(queries, single, n_threads, monitor) + intercept
+            return outputs.vote_on_values(values, ranks, errors, n_threads)
+        labels = np.empty(n, dtype=np.intp)
+        for span, kernel in self._blocks(queries, single, n_threads, monitor):
+            part = errors and (errors[0], errors[1][span])
+            labels[span] = outputs.vote_on_kernel(
+                self.coefficients, kernel, intercept, ranks, part, n_threads
+            )
+        return labels
+
+    def self_similarity(self, X: Any) -> Floats:
+        return self.matrix.kernel.diagonal(self.matrix.view(X).squared_norms())
+
+    @cached_property
+    def _offset(self) -> Floats | None:
+        """What centring the queries takes from each sum."""
+        if self.matrix.centre is None:
+            return None
+        origin = self.matrix.view(np.zeros((1, self.matrix.n_features)))
+        rows, evaluator = (
+            np.arange(self.n_vectors),
+            self.matrix.evaluator(False, 1, Monitor(), rows=origin),
+        )
+        with single_blas_thread():
+            return -self.coefficients.weigh(evaluator.block(np.arange(1), rows), 1)[:, 0]
+
+    @cached_property
+    def _output_error(self) -> Floats:
+        """Every entry is allowed its worst error at once, which real errors stay far below."""
+        sizes = self.coefficients.weigh_sizes(self.matrix.error_scale)
+        return EPS32 * (8 + 2 * self.matrix.row_length**0.5) * sizes
+
+    def _sums(self, queries: Samples, single: bool, n_threads: int, monitor: Monitor) -> Floats:
+        n, matrix = queries.n_samples, self.matrix
+        if self.n_outputs > 1 or n <= FEW:
+            blocks = self._blocks(queries, single, n_threads, monitor)
+            sums = [self._weigh(kernel, n_threads) for _, kernel in blocks]
+            return sums[0] if len(sums) == 1 else np.hstack(sums)
+        # One output can be summed while each tile is still in the CPU cache.
+        evaluator = matrix.evaluator(single, n_threads, monitor, columns=queries)
+        with single_blas_thread() if matrix.uses_blas else nullcontext():
+            weights = np.ascontiguousarray(self.dual_coef[0])
+            return evaluator.product(np.arange(self.n_vectors), np.arange(n), weights)[None]
+
+    def _blocks(
+        self, queries: Samples, single: bool, n_threads: int, monitor: Monitor
+    ) -> Iterator[tuple[slice, Any]]:
+        """Spans of the queries, each with its kernel values, which the next will overwrite."""
+        n, matrix = queries.n_samples, self.matrix
+        if n <= FEW and self.n_vectors:
+            yield slice(None), self._few_rows(queries)
+            return
+        dtype = np.dtype(np.float32 if single else np.float64)
+        row_bytes = max(self.n_vectors, 1) * dtype.itemsize
+        size = min(max(_BLOCK_BYTES, _QUERIES_PER_LAYOUT * row_bytes), _LARGEST_BLOCK_BYTES)
+        height = -(-n // -(-n * row_bytes // size))
+        room, columns = np.empty((height, self.n_vectors), dtype), np.arange(self.n_vectors)
+        evaluator = matrix.evaluator(single, n_threads, monitor, rows=queries)
+        for first in range(0, n, height):
+            rows = np.arange(first, min(first + height, n))
+            with single_blas_thread() if matrix.uses_blas else nullcontext():
+                kernel = evaluator.block(rows, columns, out=room[: len(rows)])
+            yield slice(first, first + height), kernel
+
+    def _few_rows(self, queries: Samples) -> Floats:
+        try:
+            layout = self._idle.pop()
+        except IndexError:  # It is not built yet, or another thread has it.
+            layout = FewRows(self.matrix.evaluator(False, 1, Monitor(), few_rows=True))
+        kernel = layout.kernel(queries)
+        self._idle[:] = [layout]
+        return kernel
+
+    def _temporary_width(self, X: Any) -> int:
+        return X.shape[1] if sp.issparse(X) != self.matrix.is_sparse else 1

@@ -1,0 +1,1 @@
+"""Vector loops, which are built once for each instruction set."""
