@@ -118,7 +118,7 @@ def measure(name: str, data_dir: Path, n_jobs: int) -> tuple[list[str], bool]:
     return cells, same_best and gap <= SCORE_TOLERANCE
 
 
-def _start_workers(n_jobs: int) -> None:
+def start_workers(n_jobs: int) -> None:
     """The peers' processes start, and import both libraries, outside the timer."""
     X, y = np.arange(40.0)[:, None], np.arange(40) % 2
     for library in (fastsvm, svm):
@@ -131,7 +131,7 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--data-dir", type=Path, default=Path(__file__).parent / "out" / "data")
     options = parser.parse_args(arguments)
     n_jobs = available_cores()
-    _start_workers(n_jobs)
+    start_workers(n_jobs)
     measured = [measure(name, options.data_dir, n_jobs) for name in options.rows]
     header = [
         "row", "data", "fits", "scikit-learn, s", "its search, our estimator, s", "fastsvm, s",

@@ -21,6 +21,9 @@ _NAMES = {
     "_exchange.conversion": ("from_sklearn", "to_sklearn"),
     "_exchange.storage": ("load", "save"),
     "_search.grid": ("GridSearchCV",),
+    "_search.permutations": ("permutation_test_score",),
+    "_search.randomized": ("RandomizedSearchCV",),
+    "_search.validation": ("cross_val_predict", "cross_val_score", "cross_validate"),
     "_show_versions": ("show_versions",),
 }
 _MODULE_OF = {name: module for module, names in _NAMES.items() for name in names}
@@ -47,6 +50,11 @@ if TYPE_CHECKING:
     from fastsvm._exchange.storage import load as load
     from fastsvm._exchange.storage import save as save
     from fastsvm._search.grid import GridSearchCV as GridSearchCV
+    from fastsvm._search.permutations import permutation_test_score as permutation_test_score
+    from fastsvm._search.randomized import RandomizedSearchCV as RandomizedSearchCV
+    from fastsvm._search.validation import cross_val_predict as cross_val_predict
+    from fastsvm._search.validation import cross_val_score as cross_val_score
+    from fastsvm._search.validation import cross_validate as cross_validate
     from fastsvm._show_versions import show_versions as show_versions
 else:
     __all__ = [*sorted(_MODULE_OF), "__version__"]

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from fastsvm._kernels.matrices import FormulaMatrix, StoredMatrix
+from fastsvm._kernels.evaluator import Evaluator
+from fastsvm._kernels.matrices import FormulaMatrix, KernelMatrix, StoredMatrix
+from fastsvm._kernels.stored import StoredEvaluator
 from fastsvm._kernels.table import KERNELS, Kernel
-from fastsvm._runtime.arrays import Indices, Matrix
+from fastsvm._runtime.arrays import Floats, Indices, Matrix
 from fastsvm._runtime.parallel import single_blas_thread
 from fastsvm._runtime.threads import Monitor, run_tasks
 
@@ -55,3 +57,23 @@ class Table:
     def matrix(self, formula: FormulaMatrix, places: Indices) -> StoredMatrix:
         """`formula`, read from here. Its rows are the first of `places`, and queries may follow."""
         return StoredMatrix(self.sums, places, formula, formula.kernel)
+
+
+class SideBySide(KernelMatrix):
+    """`formula` at several gammas. Row r at gamma g is sample g * n + r, and a problem may use
+    only the samples of one gamma."""
+
+    def __init__(self, table: Table, formula: FormulaMatrix, gammas: Floats) -> None:
+        self.sums, self.places = table.sums, np.tile(table.places, len(gammas))
+        self.kernel, self.gammas = formula.kernel, gammas.repeat(len(table.places))
+        self.allows_float32 = formula.allows_float32
+        with np.errstate(over="ignore"):
+            norms = np.outer(gammas, formula.norms).ravel()
+            self.diagonal = formula.kernel._replace(gamma=1.0).diagonal(norms)
+            scale = formula.scale_of_errors(formula.norms * (gammas.max() / formula.gamma))
+        self.error_scale = np.tile(scale, len(gammas))
+
+    def evaluator(self, single: bool, n_threads: int, monitor: Monitor) -> Evaluator:
+        return StoredEvaluator(
+            self.sums, self.places, self.kernel, single, n_threads, monitor, self.gammas
+        )

@@ -26,20 +26,24 @@ cdef inline void convert(
 @cython.final
 cdef class StoredEvaluator(TiledEvaluator):
     """Sample i has row and column `places[i]` of a square matrix of float32 or float64. It holds
-    K, or with a `kernel` the sums to which that kernel's function is still to be applied."""
+    K, or with a `kernel` the sums to which that kernel's function is still to be applied.
+    With `gammas`, each row has its own."""
 
     cdef const unsigned char[:, ::1] matrix
     cdef const Py_ssize_t[::1] places
     cdef Py_ssize_t stored_size
     cdef bint holds_sums
     cdef Formula formula
+    cdef const double[::1] gammas
 
-    def __init__(self, matrix, places, kernel, bint single, int n_threads, Monitor monitor):
+    def __init__(
+        self, matrix, places, kernel, bint single, int n_threads, Monitor monitor, gammas=None
+    ):
         TiledEvaluator.__init__(self, single, n_threads, monitor)
         self.matrix, self.stored_size, self.places = matrix.view(np.uint8), matrix.itemsize, places
         self.costs.entry, self.tile_height, self.tile_width = 1 if single else 2, 4, 1024
         if kernel is not None:
-            self.holds_sums, self.formula = True, formula_of(kernel)
+            self.holds_sums, self.formula, self.gammas = True, formula_of(kernel), gammas
             self.costs.entry = 3 if single else 5
 
     cdef bint load_columns(self, Workspace* space) noexcept nogil:
@@ -56,6 +60,7 @@ cdef class StoredEvaluator(TiledEvaluator):
         cdef Py_ssize_t size = self.itemsize, padded = round_up(space.n, self.loops.strip), r
         cdef const void* source
         cdef char* row
+        cdef Formula formula = self.formula
         for r in range(n_rows):
             source = &self.matrix[self.places[self.loaded_rows.samples[first + r]], 0]
             row = out + r * stride * size
@@ -67,5 +72,7 @@ cdef class StoredEvaluator(TiledEvaluator):
                 convert(<const double*>source, columns, space.n, <float*>row)
             if self.holds_sums:
                 memset(row + space.n * size, 0, (padded - space.n) * size)
-                self.loops.apply_function(&self.formula, row, padded, 0, NULL)
+                if self.gammas is not None:
+                    formula.gamma = self.gammas[self.loaded_rows.samples[first + r]]
+                self.loops.apply_function(&formula, row, padded, 0, NULL)
         return True

@@ -101,5 +101,5 @@ def warn_if_on_edge(
         warnings.warn(
             f"The best point is on the edge of the default grid: {', and '.join(edges)}. "
             "A param_grid that reaches further may find a better one.",
-            stacklevel=3,
+            stacklevel=4,
         )

@@ -14,7 +14,7 @@ from fastsvm._search.running import run_jobs, run_remotely
 from fastsvm._search.study import Study
 
 # Jobs differ in length, so each core needs a few for all to finish together.
-_JOBS_PER_CORE = 4
+JOBS_PER_CORE = 4
 # The data is sent again only if every worker that held it has been lost.
 _MOST_SENDINGS = 3
 
@@ -30,7 +30,7 @@ def run_study(
     n_splits = len(study.splits)
     if type(backend).__name__ == "DaskDistributedBackend" and n_jobs != 1:
         jobs = divide(
-            list_jobs(study.groups, n_splits), _JOBS_PER_CORE * backend.effective_n_jobs(-1)
+            list_jobs(study.groups, n_splits), JOBS_PER_CORE * backend.effective_n_jobs(-1)
         )
         with backend.retrieval_context():  # A search inside a task must free its worker's thread.
             yield from _on_cluster(study, jobs, backend.client, backend.submit_kwargs)
@@ -43,7 +43,7 @@ def run_study(
     if plain:
         return_as = "generator" if backend.supports_return_generator else "list"
         parallel = Parallel(n_processes, pre_dispatch=pre_dispatch, return_as=return_as)
-        jobs = divide(plain, _JOBS_PER_CORE * n_processes)
+        jobs = divide(plain, JOBS_PER_CORE * n_processes)
         for results in parallel(delayed(run_remotely)(study, job) for job in jobs):
             yield from results
 

@@ -1,18 +1,35 @@
 """One split of the data, passed through a pipeline's earlier steps."""
 
-from collections.abc import Mapping
-from copy import copy
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import clone
 
 from fastsvm._estimators.callable_kernel import count_rows, take_rows
 from fastsvm._runtime.arrays import Indices
 from fastsvm._search.plan import Group
+from fastsvm._search.wrappers import FittedWrappers
+
+
+class Split(NamedTuple):
+    train: Indices
+    test: Indices
+    y: Any  # Of all the rows. A permutation test gives its splits different ones.
+
+    def scored(self, *, with_train: bool) -> tuple[Indices, ...]:
+        return (self.test, self.train) if with_train else (self.test,)
+
+
+def splits_of(cv: Any, X: Any, y: Any, params: Mapping[str, Any]) -> Iterator[Split]:
+    rows = np.arange(count_rows(X))  # A splitter may give masks, lists or negative indices.
+    split = None
+    for train, test in cv.split(X, y, **params):
+        yield (split := Split(rows[train], rows[test], y))
+    if split is None:
+        raise ValueError("No fits were performed: cv gave no splits.")
 
 
 @dataclass(frozen=True)
@@ -50,10 +67,10 @@ class Part:
     """The training or the validation rows of a fold, as a scorer needs them."""
 
     def __init__(
-        self, data: Data, rows: Indices, columns: Indices | None, steps: list[Any]
+        self, data: Data, y: Any, rows: Indices, columns: Indices | None, wrappers: FittedWrappers
     ) -> None:
-        self.data, self.rows, self.columns, self.steps = data, rows, columns, steps
-        self.y = None if data.y is None else take_rows(data.y, rows)
+        self.data, self.rows, self.columns, self.wrappers = data, rows, columns, wrappers
+        self.y = None if y is None else take_rows(y, rows)
         self.score_params = data.params_for(data.score_params, rows)
 
     def original(self) -> Any:
@@ -62,47 +79,23 @@ class Part:
     @cached_property
     def X(self) -> Any:
         """What the final estimator gets to predict."""
-        X = self.original()
-        for step in self.steps:
-            X = step.transform(X)
-        return X
+        return self.wrappers.transform(self.original())
 
 
 class Fold:
     """`X`, `y` and `fit_params` are what the final estimator is fitted on."""
 
-    def __init__(
-        self, data: Data, group: Group, train: Indices, test: Indices, *, score_train: bool
-    ) -> None:
-        columns = train if group.pairwise else None
-        self.X = data.rows(train, columns)
-        self.y = None if data.y is None else take_rows(data.y, train)
-        self.fit_params = data.params_for(data.fit_params, train)
-        self.train, self.pipeline = train, None
-        self.error: Exception | None = None
-        steps = []
-        if group.pipeline is not None:
-            name = group.pipeline.steps[-1][0]
-            self.pipeline = clone(group.pipeline).set_params(**{name: "passthrough"})
-            try:
-                self._fit_earlier_steps(self.pipeline, f"{name}__")
-            except Exception as error:  # It is every candidate's failure.
-                self.error, self.traceback = error, error.__traceback__
-            steps = [step for _, step in self.pipeline.steps if step not in (None, "passthrough")]
-        self.is_transformed = bool(steps)
-        scored = (test, train) if score_train else (test,)
-        self.parts = [Part(data, rows, columns, steps) for rows in scored]
-
-    def _fit_earlier_steps(self, pipeline: Any, prefix: str) -> None:
-        params = self.fit_params
-        earlier = {key: params[key] for key in params if not key.startswith(prefix)}
-        self.fit_params = {k.removeprefix(prefix): params[k] for k in params if k not in earlier}
-        self.X = pipeline.fit_transform(self.X, self.y, **earlier)
-
-    def complete(self, estimator: Any) -> Any:
-        """The whole fitted model that ends in this estimator."""
-        if self.pipeline is None:
-            return estimator
-        pipeline = copy(self.pipeline)
-        pipeline.steps = [*pipeline.steps[:-1], (pipeline.steps[-1][0], estimator)]
-        return pipeline
+    def __init__(self, data: Data, group: Group, split: Split, *, score_train: bool) -> None:
+        self.train, self.error = split.train, None
+        columns = split.train if group.pairwise else None
+        X, params = data.rows(split.train, columns), data.params_for(data.fit_params, split.train)
+        y = None if split.y is None else take_rows(split.y, split.train)
+        try:
+            wrappers = FittedWrappers(group.wrappers, X, y, params)
+        except Exception as error:  # It is every candidate's failure.
+            self.error, self.traceback = error, error.__traceback__
+            wrappers = FittedWrappers(None, X, y, params)
+        self.X, self.y, self.fit_params = wrappers.given
+        self.is_transformed = wrappers.changes_rows
+        scored = split.scored(with_train=score_train)
+        self.parts = [Part(data, split.y, rows, columns, wrappers) for rows in scored]

@@ -6,15 +6,16 @@ from copy import copy, deepcopy
 from numbers import Real
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.random import RandomState
-from sklearn.base import clone
-from sklearn.pipeline import Pipeline
+from sklearn.base import clone, is_classifier
 from sklearn.utils import get_tags
 
 from fastsvm._estimators.classifiers import SVC, NuSVC
 from fastsvm._estimators.linear import LinearSVC, LinearSVR
 from fastsvm._estimators.novelty import SVDD, OneClassSVM
 from fastsvm._estimators.regressors import SVR, NuSVR
+from fastsvm._search.wrappers import Receiver, unwrap
 
 # Exact types: a subclass may fit or predict in its own way.
 _PATH_PARAMETER: dict[type, str] = {
@@ -30,6 +31,7 @@ class Path(NamedTuple):
     parameter: str | None  # None if the one candidate must be fitted on its own.
     values: list[Any]
     candidates: list[int]
+    height: int = 1  # How many folds are solved as one stack.
 
     def at(self, position: int) -> Any:
         """A new, unfitted estimator for one of the candidates."""
@@ -45,22 +47,17 @@ class Path(NamedTuple):
 class Group(NamedTuple):
     """Paths whose final estimators get the same data."""
 
-    pipeline: Pipeline | None  # Unfitted. Its last step is each path's to replace.
+    wrappers: Any  # Unfitted, around a `Receiver`. None if the paths' estimators are whole.
     pairwise: bool
     paths: list[Path]
 
 
 class Job(NamedTuple):
-    """Some of a group's paths, on one split."""
+    """Some of a group's paths on one split, or one path on a stack of splits from that one on."""
 
     group: int
     split: int
     paths: Sequence[int]
-
-
-def final_step(estimator: Any) -> tuple[str | None, Any]:
-    """The name of a pipeline's last step and that step, or None and the estimator itself."""
-    return estimator.steps[-1] if type(estimator) is Pipeline else (None, estimator)
 
 
 def _identity(params: Mapping[str, Any]) -> tuple[Any, ...]:
@@ -70,23 +67,30 @@ def _identity(params: Mapping[str, Any]) -> tuple[Any, ...]:
     )
 
 
-def _path_parameter(estimator: Any) -> str | None:
+def path_parameter(estimator: Any) -> str | None:
     """What warm starts follow. None if fitting would run the user's code."""
     if callable(getattr(estimator, "kernel", None)) or hasattr(estimator, "_skl_callbacks"):
         return None
     return _PATH_PARAMETER.get(type(estimator))
 
 
+def has_several_labels(estimator: Any, y: Any) -> bool:
+    """Paths hold one label for each row."""
+    return is_classifier(estimator) and np.ndim(y) > 1 and np.shape(y)[1] > 1
+
+
 def make_plan(estimator: Any, candidates: list[dict[str, Any]], *, whole: bool) -> list[Group]:
-    """With `whole`, a pipeline is not taken apart."""
-    name, default = (None, estimator) if whole else final_step(estimator)
-    if name is not None and any("steps" in params for params in candidates):
-        name, default = None, estimator
-    prefix = "" if name is None else f"{name}__"
+    """With `whole`, wrappers are not taken apart."""
+    names, default = unwrap(estimator)
+    outer = ["__".join(names[:depth]) for depth in range(len(names))]
+    reshaping = {*outer, *(f"{name}__steps".removeprefix("__") for name in outer)}
+    if whole or any(reshaping & params.keys() for params in candidates):
+        names, default = [], estimator
+    name, prefix = "__".join(names), "".join(f"{name}__" for name in names)
     groups: dict[Hashable, Group] = {}
     paths: dict[Hashable, Path] = {}
     for index, params in enumerate(candidates):
-        final = default if name is None else params.get(name, default)
+        final = params.get(name, default)
         parameter = _PATH_PARAMETER.get(type(final), "")
         value = params.get(prefix + parameter, getattr(final, parameter, None))
         fixed = {key: params[key] for key in params if key != prefix + parameter}
@@ -94,13 +98,13 @@ def make_plan(estimator: Any, candidates: list[dict[str, Any]], *, whole: bool) 
         path = paths.get(_identity(fixed)) if is_ordinary else None
         if path is None:
             model = clone(estimator).set_params(**clone(params, safe=False))
-            final = model if name is None else model.steps[-1][1]
-            path = Path(final, _path_parameter(final) if is_ordinary else None, [], [])
+            final = unwrap(model, len(names))[1]
+            path = Path(final, path_parameter(final) if is_ordinary else None, [], [])
             if path.parameter is not None:
                 paths[_identity(fixed)] = path
             earlier = {k: v for k, v in params.items() if k != name and not k.startswith(prefix)}
             pairwise = get_tags(model).input_tags.pairwise
-            group = Group(None if name is None else model, pairwise, [])
+            group = Group(model.set_params(**{name: Receiver()}) if names else None, pairwise, [])
             groups.setdefault((_identity(earlier), pairwise), group).paths.append(path)
         position = sum(other <= value for other in path.values)
         path.values.insert(position, value)
@@ -109,12 +113,17 @@ def make_plan(estimator: Any, candidates: list[dict[str, Any]], *, whole: bool) 
 
 
 def list_jobs(groups: list[Group], n_splits: int, *, shared: bool | None = None) -> list[Job]:
-    """A job for each group and split: of all its paths, or of those that are `shared` or not."""
+    """For all the paths, or those that are `shared` or not."""
     jobs = []
     for index, group in enumerate(groups):
-        kinds = [path.parameter is not None for path in group.paths]
-        if paths := [k for k, kind in enumerate(kinds) if shared in (None, kind)]:
-            jobs += [Job(index, split, paths) for split in range(n_splits)]
+        chosen = [k for k, path in enumerate(group.paths) if shared in (None, bool(path.parameter))]
+        unstacked = [k for k in chosen if group.paths[k].height == 1]
+        stacked = [k for k in chosen if group.paths[k].height > 1]
+        # A large C takes longest, so it must not come last.
+        for k in sorted(stacked, key=lambda k: -group.paths[k].values[-1]):
+            jobs += [Job(index, split, [k]) for split in range(0, n_splits, group.paths[k].height)]
+        if unstacked:
+            jobs += [Job(index, split, unstacked) for split in range(n_splits)]
     return jobs
 
 

@@ -17,12 +17,14 @@ class Result(NamedTuple):
     scores: tuple[Any, ...] = ()  # On the validation rows, then perhaps on the training rows.
     error: str | None = None  # The traceback of a fit that failed.
     unconverged: str | None = None
+    model: Any = None
 
     def describe(self, candidates: list[dict[str, Any]], n_splits: int) -> str:
         params = ", ".join(f"{k}={v}" for k, v in candidates[self.candidate].items())
-        score = self.scores[0] if self.scores else {}
-        scores = score if isinstance(score, dict) else {"score": score}
-        shown = ", ".join(f"{k}={v:.3f}" for k, v in scores.items()) or "failed"
+        shown = "failed" if self.error else "done"
+        if self.scores and not isinstance(score := self.scores[0], tuple):
+            scores = score if isinstance(score, dict) else {"score": score}
+            shown = ", ".join(f"{k}={v:.3f}" for k, v in scores.items())
         return f"[CV {self.split + 1}/{n_splits}] {params}; {shown}"
 
 
@@ -55,6 +57,11 @@ def metric_names(results: list[Result]) -> list[str] | None:
     return next((list(score) for score in scores if isinstance(score, dict)), None)
 
 
+def scores_of(results: list[Result], part: int, metric: str, error_score: Any) -> list[Any]:
+    scores = (result.scores[part] if result.scores else error_score for result in results)
+    return [score[metric] if isinstance(score, dict) else score for score in scores]
+
+
 def tabulate(
     results: list[Result], candidates: list[dict[str, Any]], error_score: Any, *, with_train: bool
 ) -> dict[str, Any]:
@@ -75,8 +82,7 @@ def tabulate(
     table["params"] = candidates
     for metric in metric_names(results) or ["score"]:
         for index, part in enumerate(("test", "train") if with_train else ("test",)):
-            scores = [result.scores[index] if result.scores else error_score for result in results]
-            values = [score[metric] if isinstance(score, dict) else score for score in scores]
+            values = scores_of(results, index, metric, error_score)
             summarise(f"{part}_{metric}", values, each_split=True)
             means = table[f"mean_{part}_{metric}"]
             if not np.isfinite(means).all():

@@ -17,11 +17,11 @@ from sklearn.metrics import check_scoring, get_scorer
 from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from fastsvm._search.folds import Fold, Part
+from fastsvm._search.folds import Part
+from fastsvm._search.metrics import quick_score
 
 _STANDARD_SCORER = type(get_scorer("accuracy"))
-_QUICK_METRICS = ("accuracy", "r2", "neg_mean_squared_error")
-_RESPONSES = ("predict", "decision_function", "predict_proba", "predict_log_proba")
+RESPONSES = ("predict", "decision_function", "predict_proba", "predict_log_proba")
 
 
 class Fitted(Protocol):
@@ -63,33 +63,17 @@ class _StandIn:
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self.fitted.outline, name)
-        if name not in _RESPONSES:
+        if name not in RESPONSES:
             return value
 
         def method(X: Any) -> Any:
             if name not in self.responses:
-                self.responses[name] = self.fitted.call(name, self.part)
+                answer = self.fitted.call(name, self.part)
+                self.responses[name] = self.part.wrappers.untransform(answer)
             return self.responses[name].copy()  # Scorers change signs in place.
 
         method.__name__ = name
         return method
-
-
-def _quick_score(metric: Any, y: Any, predicted: Any, *, of_classifier: bool) -> float | None:
-    """The commonest metrics, since a call to scikit-learn's takes longer than a warm-started fit.
-    None for any other metric, and any case that needs its checks."""
-    if y.ndim != 1 or y.shape != predicted.shape:
-        return None
-    if of_classifier:
-        is_discrete = y.dtype == predicted.dtype and (y.dtype.kind != "f" or not np.any(y % 1))
-        hits = np.count_nonzero(y == predicted)
-        return hits / len(y) if metric == "accuracy" and is_discrete else None
-    if metric == "accuracy" or not (y.dtype == np.float64 or y.dtype.kind in "iu"):
-        return None
-    with np.errstate(all="ignore"):
-        error = np.square(y - predicted).mean()
-        score = 1 - error / y.var() if metric == "r2" else -error
-    return float(score) if np.isfinite(score) else None
 
 
 class _Asked(Exception):
@@ -118,6 +102,10 @@ class Scoring:
         """Whether some scorer is known to want nothing else."""
         return any(map(self._is_standard, self.scorers))
 
+    @property
+    def takes_only_predictions(self) -> bool:
+        return all(map(self._is_standard, self.scorers))
+
     def needs_probabilities(self, outline: Any) -> bool:
         """They make a fit several times longer. A scorer tells what it uses only by calling it."""
         for key, scorer in self.scorers.items():
@@ -134,12 +122,12 @@ class Scoring:
     def _is_standard(self, key: Any) -> bool:
         return self.requests[key] is None or type(self.scorers[key]) is _STANDARD_SCORER
 
-    def __call__(self, fitted: Fitted, fold: Fold, part: Part, *, is_ours: bool) -> Any:
+    def __call__(self, fitted: Fitted, part: Part, *, is_ours: bool) -> Any:
         """A number, or a dict of them. `is_ours` says that `score` is accuracy or R^2."""
         stand_in, scores = _StandIn(fitted, part), {}
         for key in self.scorers:
             try:
-                scores[key] = self._score(key, stand_in, fold, is_ours)
+                scores[key] = self._score(key, stand_in, is_ours)
             except Exception:
                 if self.error_score == "raise":
                     raise
@@ -154,15 +142,16 @@ class Scoring:
             return {key: _as_number(value) for key, value in result.items()}
         return _as_number(result)
 
-    def _score(self, key: Any, stand_in: _StandIn, fold: Fold, is_ours: bool) -> Any:
+    def _score(self, key: Any, stand_in: _StandIn, is_ours: bool) -> Any:
         request, scorer, part = self.requests[key], self.scorers[key], stand_in.part
         params = self._params_for(key, part.score_params)
-        of_classifier = isinstance(stand_in.fitted.outline, ClassifierMixin)
-        if request is None and is_ours and hasattr(stand_in.fitted.outline, "score"):
+        outline = stand_in.fitted.outline
+        of_classifier = isinstance(outline, ClassifierMixin)
+        if request is None and is_ours and hasattr(outline, "score"):
             request, scorer = "accuracy" if of_classifier else "r2", None
-        if is_ours and request in _QUICK_METRICS and not params:
-            y, predicted = np.asarray(part.y), stand_in.predict(None)
-            score = _quick_score(request, y, predicted, of_classifier=of_classifier)
+        if is_ours and isinstance(request, str) and not params and part.y is not None:
+            classes = outline.classes_ if of_classifier else None
+            score = quick_score(request, stand_in, np.asarray(part.y), classes)
             if score is not None:
                 return score
         if scorer is None:
@@ -171,7 +160,7 @@ class Scoring:
         if is_ours and type(scorer) is _STANDARD_SCORER:
             arguments = [stand_in, None]
         else:
-            arguments = [fold.complete(stand_in.fitted.estimator()), part.original()]
+            arguments = [part.wrappers.around(stand_in.fitted.estimator()), part.original()]
         if part.y is not None:
             arguments.append(part.y)
         if params and not sklearn.get_config()["enable_metadata_routing"]:
@@ -184,6 +173,23 @@ class Scoring:
         requests = get_routing_for_object(self.scorers[key]).score.requests
         sources = {name: name if alias is True else alias for name, alias in requests.items()}
         return {name: params[source] for name, source in sources.items() if source in params}
+
+
+class Predicting:
+    """In the place of a `Scoring`: what one method returns, with the classes that it speaks of."""
+
+    error_score = "raise"
+    takes_predictions = takes_only_predictions = True
+
+    def __init__(self, method: str) -> None:
+        self.method = method
+
+    def needs_probabilities(self, outline: Any) -> bool:
+        return "proba" in self.method
+
+    def __call__(self, fitted: Fitted, part: Part, *, is_ours: bool) -> tuple[Any, Any]:
+        answer = part.wrappers.untransform(fitted.call(self.method, part))
+        return answer, getattr(fitted.outline, "classes_", None)
 
 
 def _with_weights(scorer: Any, arguments: list[Any], weights: dict[str, Any]) -> Any:
@@ -203,6 +209,8 @@ def _with_weights(scorer: Any, arguments: list[Any], weights: dict[str, Any]) ->
 
 
 def _as_number(score: Any) -> Any:
+    if type(score) is float:
+        return score
     if getattr(score, "size", None) == 1:
         score = score.item()
     if not isinstance(score, Number):

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from fastsvm._estimators.callable_kernel import count_rows
 from fastsvm._estimators.kernel_machine import KernelMachine
 from fastsvm._estimators.parameters import check_parameters
 from fastsvm._kernels.distances import Table
@@ -22,13 +21,13 @@ from fastsvm._runtime.arrays import Indices, Matrix
 from fastsvm._runtime.threads import Monitor
 from fastsvm._search.folds import Fold
 from fastsvm._search.kernel_paths import CheckedFold, KernelPath
-from fastsvm._search.plan import Group, Path
+from fastsvm._search.plan import Group, Path, has_several_labels
 from fastsvm._search.scoring import Fitted, FittedEstimator
 from fastsvm._search.study import Study
 from fastsvm._search.tables import Tables, source_of
 
 _Solve = Callable[[Monitor], Iterator[tuple[Fitted, str | None]]]
-_BAD_INPUT = (ValueError, TypeError)
+BAD_INPUT = (ValueError, TypeError)
 # What the solutions and decision values of one task may take, unless it has a single candidate.
 _TASK_BYTES = 32 << 20
 # A linear fit with a lower limit is probably meant to stop there, which a warm start would change.
@@ -44,7 +43,7 @@ class Attempt(NamedTuple):
 def attempt(solve: _Solve | None, monitor: Monitor) -> list[Attempt]:
     """For a path's first candidates, and normally all of them."""
     start, solved = time.perf_counter(), []
-    with suppress(*_BAD_INPUT):
+    with suppress(*BAD_INPUT):
         for candidate in solve(monitor) if solve else ():
             solved.append(candidate)
     seconds = (time.perf_counter() - start) / max(len(solved), 1)
@@ -75,6 +74,8 @@ class SharedFold:
         fold = self.fold
         if path.parameter is None or fold.error or fold.fit_params.keys() - {"sample_weight"}:
             return [(path, None)]
+        if has_several_labels(path.estimator, fold.y):
+            return [(path, None)]
         try:
             outline = path.at(0)
             for value in (path.values[-1], path.values[0]):
@@ -85,7 +86,7 @@ class SharedFold:
             n_outputs = len(np.unique(np.asarray(fold.y))) if hasattr(outline, "multi_class") else 1
             pieces = _pieces(path, 8 * n_outputs * sum(np.shape(fold.X)))
             return [(piece, partial(self._fit_linear, piece)) for piece in pieces]
-        except _BAD_INPUT:
+        except BAD_INPUT:
             return [(path, None)]
 
     def _fit_linear(self, path: Path, monitor: Monitor) -> Iterator[tuple[Fitted, str | None]]:
@@ -112,7 +113,7 @@ class SharedFold:
         if hasattr(outline, "classes_"):
             n_lines = len(outline.classes_) - 1
             n_outputs = n_lines * (n_lines + 1) // 2
-            if outline._wants_probability and not scoring.needs_probabilities(outline):
+            if outline._wants_probability and not self.study.needs_probabilities(outline):
                 task = task._replace(folds=None)  # Platt's folds would take five more fits.
         parts = fold.parts if scoring.takes_predictions else []
         value_bytes = 8 * n_outputs * sum(len(part.rows) for part in parts)
@@ -134,25 +135,24 @@ class SharedFold:
         attributes = {name: value for name, value in vars(checker).items() if name.endswith("_")}
         table, places = None, np.arange(0)
         if source_of(outline) is not None:
-            with suppress(*_BAD_INPUT):
+            with suppress(*BAD_INPUT):
                 table, places = self._table(checker, X, queries[0], monitor)
         return CheckedFold(X, queries, attributes, table, places)
 
     def _table(
         self, checker: Any, X: Matrix, queries: Matrix, monitor: Monitor
     ) -> tuple[Table | None, Indices]:
-        """Without earlier steps, one table of all the rows serves every fold."""
-        study, fold, n = self.study, self.fold, X.shape[0] + queries.shape[0]
-        rows = np.concatenate([fold.train, fold.parts[0].rows])
+        fold, n = self.fold, X.shape[0] + queries.shape[0]
         if fold.is_transformed:
-            tables, y, n_entries, rows = self.own_tables, fold.y, X.shape[0] ** 2, np.arange(n)
             stack = partial(sp.vstack, format="csr") if sp.issparse(X) else np.vstack
-            get_rows = partial(stack, [X, queries])
+            rows, get_rows = np.arange(n), partial(stack, [X, queries])
+            found = self.own_tables.prepare(
+                self.group, n, get_rows, fold.y, X.shape[0] ** 2, self.n_threads, monitor
+            )
         else:
-            tables, y, n = study.tables, study.data.y, count_rows(study.data.X)
-            n_entries = sum(len(train) ** 2 for train, _ in study.splits)
-            get_rows = partial(checker._check_X, study.data.X, "linear", reset=False)
-        found = tables.prepare(self.group, n, get_rows, y, n_entries, self.n_threads, monitor)
+            rows = np.concatenate([fold.train, fold.parts[0].rows])
+            get_rows = partial(checker._check_X, self.study.data.X, "linear", reset=False)
+            found = self.study.whole_tables(self.group, get_rows, self.n_threads, monitor)
         table = found.get(source_of(checker) or "")
         return table, rows if table is None else table.places[rows]
 

@@ -16,7 +16,7 @@ from fastsvm._runtime.threads import Monitor
 from fastsvm._search.plan import Group
 
 # With shorter rows, reading a distance is no quicker than computing it.
-_LEAST_ROW_LENGTH = 64
+LEAST_ROW_LENGTH = 64
 # The paths must between them span this many times the table's entries.
 _LEAST_USE = 2.5
 _building = threading.Lock()  # A worker of a cluster runs several jobs at once.
@@ -25,6 +25,10 @@ _building = threading.Lock()  # A worker of a cluster runs several jobs at once.
 def source_of(estimator: Any) -> str | None:
     kernel = getattr(estimator, "kernel", None)
     return SOURCES.get(kernel) if isinstance(kernel, str) else None
+
+
+def has_fold_gamma(estimator: Any) -> bool:
+    return source_of(estimator) is not None and estimator.gamma == "scale"
 
 
 class Tables:
@@ -52,18 +56,24 @@ class Tables:
             self.group, self.tables = None, {}  # Free the last group's first.
             paths = [path for path in group.paths if path.parameter]
             uses = Counter(source_of(path.estimator) for path in paths).most_common()
+            # Only a table lets the folds of a stack each have their own gamma.
+            stacked = (path.estimator for path in paths if path.height > 1)
+            needed = set(map(source_of, filter(has_fold_gamma, stacked)))
             wanted = [
-                name for name, count in uses if name and count * n_entries >= _LEAST_USE * n**2
+                name
+                for name, count in uses
+                if name and (name in needed or count * n_entries >= _LEAST_USE * n**2)
             ]
             if wanted := wanted[: int(self.budget // (8 * n**2))]:
                 X = get_rows()
-                if (X.nnz / n if sp.issparse(X) else X.shape[1]) >= _LEAST_ROW_LENGTH:
-                    order = _by_class(y, n) if is_classifier(paths[0].estimator) else np.arange(n)
-                    self.tables = {
-                        name: Table(name, X, order, n_threads, monitor)
-                        for name in wanted
-                        if not needs_non_negative(name) or X.min() >= 0
-                    }
+                is_long = (X.nnz / n if sp.issparse(X) else X.shape[1]) >= LEAST_ROW_LENGTH
+                order = _by_class(y, n) if is_classifier(paths[0].estimator) else np.arange(n)
+                self.tables = {
+                    name: Table(name, X, order, n_threads, monitor)
+                    for name in wanted
+                    if (is_long or name in needed)
+                    and not (needs_non_negative(name) and X.min() < 0)
+                }
             self.group = group
             return self.tables
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastsvm._dual.batches import Batch, group
 from fastsvm._dual.outcome import OUTCOME
-from fastsvm._dual.problem import Solved
+from fastsvm._dual.problem import Outcomes, Solved
 from fastsvm._dual.trainer import Settings, Trainer
 from fastsvm._kernels.matrices import KernelMatrix
 from fastsvm._model.model import KernelModel
@@ -101,7 +101,11 @@ def _fit_pairs(
 
         def decision_values(solved: Solved) -> Floats:
             values = solved.products + solved.outcomes["intercept"].repeat(sizes, axis=1)
-            return values if task.nu is None else values * _margin_factors(solved).repeat(sizes)
+            return (
+                values
+                if task.nu is None
+                else values * margin_factors(solved.outcomes[0]).repeat(sizes)
+            )
 
         def refit(shares: Floats) -> Floats:
             """Held-out rows stay in the problem with bounds of zero, and so get decision values."""
@@ -115,7 +119,7 @@ def _fit_pairs(
             sigmoids[..., chosen] = calibrate(task.folds, rows, positive, starts, values, refit)
         outcomes[:, chosen], betas = full.outcomes, full.betas
         if task.nu is not None:
-            factors[chosen] = _margin_factors(full)
+            factors[chosen] = margin_factors(full.outcomes[0])
             betas *= factors[chosen].repeat(sizes)
         used = np.flatnonzero(betas.any(axis=0))
         return rows[used], places[used], betas[:, used]
@@ -146,10 +150,9 @@ def _fit_pairs(
     ]
 
 
-def _margin_factors(solved: Solved) -> Floats:
+def margin_factors(found: Outcomes) -> Floats:
     """nu-SVC finds its margin at +-width. Dividing by that gives the equivalent C-SVC.
 
     An indefinite kernel can put the classes on the wrong sides, which the sign turns round.
     """
-    [found] = solved.outcomes
     return 1 / np.where(np.abs(found["width"]) > found["noise"], found["width"], 1)
