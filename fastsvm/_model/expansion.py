@@ -44,7 +44,7 @@ class Expansion:
         return outputs.Coefficients(self.dual_coef, self.n_support, self.columns)
 
     def batch_size(self, X: Any, *, for_votes: bool = False) -> int:
-        n_outputs = 1 if for_votes and self._votes_without_values else self.n_outputs
+        n_outputs = 1 if for_votes and self._votes_without_values() else self.n_outputs
         return max(1, BATCH_ENTRIES // max(n_outputs, self._temporary_width(X)))
 
     def values(self, X: Any, n_threads: int, monitor: Monitor) -> Floats:
@@ -56,7 +56,8 @@ class Expansion:
         values += ballot.intercept[:, None]
         return outputs.vote_on_values(values, ballot.ranks, None, n_threads)
 
-    _votes_without_values = False
+    def _votes_without_values(self) -> bool:
+        return False
 
     def _temporary_width(self, X: Any) -> int:
         return 1
@@ -69,8 +70,6 @@ class Expansion:
 class GivenExpansion(Expansion):
     """For kernel values that are not ours to compute. `kernel(X)` gives those between X and the
     support vectors. Without it X holds them, in its columns `support`."""
-
-    _votes_without_values = True
 
     def __init__(
         self,
@@ -89,6 +88,9 @@ class GivenExpansion(Expansion):
         return outputs.vote_on_kernel(
             self.coefficients, self.kernel(X), *ballot[:2], None, n_threads
         )
+
+    def _votes_without_values(self) -> bool:
+        return True
 
     def _temporary_width(self, X: Any) -> int:
         # A precomputed kernel has no temporary, but batches let Ctrl-C in.

@@ -13,6 +13,7 @@ from fastsvm._kernels.samples import Samples
 from fastsvm._kernels.table import Kernel
 from fastsvm._model.expansion import Ballot, Expansion, outputs
 from fastsvm._model.few_rows import FEW, FewRows
+from fastsvm._model.pairs import output_weights
 from fastsvm._runtime.arrays import EPS32, Floats, Indices, Matrix
 from fastsvm._runtime.blas import single_blas_thread
 from fastsvm._runtime.threads import Monitor
@@ -21,14 +22,14 @@ from fastsvm._runtime.threads import Monitor
 # for each, which only a few hundred queries pay for.
 _BLOCK_BYTES, _LARGEST_BLOCK_BYTES = 4 << 20, 32 << 20
 _QUERIES_PER_LAYOUT = 512
+# With more, a block of kernel values is worth writing out, for BLAS or for a tournament.
+_MOST_WEIGHTS_PER_VECTOR = 8
 # With fewer kernel values than this, an estimate saves less than its error bound costs.
 _FEWEST_TO_ESTIMATE = 1 << 17
 
 
 class FormulaExpansion(Expansion):
     """`balanced` says that each output's weights sum to zero, which lets a linear kernel centre."""
-
-    _votes_without_values = True
 
     def __init__(
         self, dual_coef: Floats, n_support: Indices, kernel: Kernel, vectors: Matrix, balanced: bool
@@ -64,8 +65,9 @@ class FormulaExpansion(Expansion):
                 self._output_error,
                 np.where(norms < 1e16, self.matrix.scale_of_errors(norms), np.inf),
             )
-        if self.n_outputs == 1 and n > FEW:
-            values = self._sums(queries, single, n_threads, monitor) + intercept
+        if n > FEW and self._tile_weights is not None:
+            values = self._sums(queries, single, n_threads, monitor)
+            values += intercept[:, None]
             return outputs.vote_on_values(values, ranks, errors, n_threads)
         labels = np.empty(n, dtype=np.intp)
         for span, kernel in self._blocks(queries, single, n_threads, monitor):
@@ -77,6 +79,18 @@ class FormulaExpansion(Expansion):
 
     def self_similarity(self, X: Any) -> Floats:
         return self.matrix.kernel.diagonal(self.matrix.view(X).squared_norms())
+
+    @cached_property
+    def _tile_weights(self) -> Any:
+        """Weights to apply to each tile while it is in the CPU cache, if they are few enough."""
+        if self.n_outputs == 1:
+            return np.ascontiguousarray(self.dual_coef[0])
+        n_weights = np.count_nonzero(self.dual_coef) + 4 * self.n_outputs
+        is_few = n_weights <= _MOST_WEIGHTS_PER_VECTOR * self.n_vectors
+        return output_weights(self.dual_coef, self.n_support) if is_few else None
+
+    def _votes_without_values(self) -> bool:
+        return self._tile_weights is None
 
     @cached_property
     def _offset(self) -> Floats | None:
@@ -99,15 +113,14 @@ class FormulaExpansion(Expansion):
 
     def _sums(self, queries: Samples, single: bool, n_threads: int, monitor: Monitor) -> Floats:
         n, matrix = queries.n_samples, self.matrix
-        if self.n_outputs > 1 or n <= FEW:
+        if n <= FEW or self._tile_weights is None:
             blocks = self._blocks(queries, single, n_threads, monitor)
             sums = [self._weigh(kernel, n_threads) for _, kernel in blocks]
             return sums[0] if len(sums) == 1 else np.hstack(sums)
-        # One output can be summed while each tile is still in the CPU cache.
         evaluator = matrix.evaluator(single, n_threads, monitor, columns=queries)
         with single_blas_thread() if matrix.uses_blas else nullcontext():
-            weights = np.ascontiguousarray(self.dual_coef[0])
-            return evaluator.product(np.arange(self.n_vectors), np.arange(n), weights)[None]
+            sums = evaluator.product(np.arange(self.n_vectors), np.arange(n), self._tile_weights)
+        return sums.reshape(self.n_outputs, n)
 
     def _blocks(
         self, queries: Samples, single: bool, n_threads: int, monitor: Monitor
