@@ -2,6 +2,7 @@
 
 import sys
 import textwrap
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -16,11 +17,14 @@ class UsageError(ValueError):
 class Option(NamedTuple):
     flag: str
     name: str
-    values: str  # A word for each value that follows the flag. With none, it is a switch.
+    # A word for each value that follows the flag. With none, it is a switch. A value in brackets
+    # can be left out, and is then True.
+    values: str
     help: str
     default: Any = None
     rule: Rule | None = None  # For a number.
-    convert: Callable[[str], Any] = str
+    # Whether it has an effect, given the options listed before it. If not, any value will do.
+    applies: Callable[[Any], bool] = lambda _: True
     # What is joined to the flag, as the label is in -w1. The value is then a list of pairs.
     suffix: str = ""
 
@@ -44,13 +48,23 @@ THREADS = Option(
 
 def _value(option: Option, word: str) -> Any:
     if option.rule is None:
-        return option.convert(word)
+        return word
     try:
         if option.rule.accepts(value := to_number(word)):
             return value
     except ValueError:
         pass
     raise UsageError(f"{option.flag} takes {option.rule.description}; got {word!r}")
+
+
+def _setting(option: Option, uses: list[tuple[str, list[str]]], applies: bool) -> Any:
+    """From the suffix and the values of each use of a flag. The last use counts, as in LIBSVM."""
+    if option.suffix:
+        return [(suffix, _value(option, word) if applies else word) for suffix, [word] in uses]
+    if not (uses and applies):
+        return option.default
+    values = [_value(option, word) for word in uses[-1][1]]
+    return values[0] if len(values) == 1 else values or True
 
 
 def _find(word: str, options: Sequence[Option]) -> Option:
@@ -62,31 +76,32 @@ def _find(word: str, options: Sequence[Option]) -> Option:
 
 def parse(words: Sequence[str], options: Sequence[Option], files: Mapping[str, str]) -> Any:
     """An attribute for each option and file. A file in brackets is None if it is left out."""
-    found: dict[str, Any] = {
-        option.name: [] if option.suffix else option.default for option in options
-    }
+    uses: dict[str, list[tuple[str, list[str]]]] = {option.name: [] for option in options}
     given: list[str] = []
-    rest = iter(words)
-    for word in rest:
-        if word == "--":
+    rest = deque(words)
+    while rest:
+        if (word := rest.popleft()) == "--":
             given += rest
-        elif word == "-" or not word.startswith("-"):
+            break
+        if word == "-" or not word.startswith("-"):
             given.append(word)
-        else:
-            option = _find(word, options)
-            wanted = option.values.split()
-            values = [_value(option, value) for _, value in zip(wanted, rest, strict=False)]
-            if len(values) < len(wanted):
-                raise UsageError(f"{word} must be followed by {' and '.join(wanted)}")
-            if option.suffix:
-                found[option.name].append((word.removeprefix(option.flag), *values))
-            else:
-                found[option.name] = values[0] if len(values) == 1 else values or True
+            continue
+        option = _find(word, options)
+        wanted = option.values.split()
+        if option.values.startswith("["):
+            has_spare = rest and len(rest) + len(given) > len(files)
+            wanted = wanted if has_spare and not rest[0].startswith("-") else []
+        if len(rest) < len(wanted):
+            raise UsageError(f"{word} must be followed by {' and '.join(wanted)}")
+        uses[option.name].append((word.removeprefix(option.flag), [rest.popleft() for _ in wanted]))
+    found = SimpleNamespace()
+    for option in options:
+        setattr(found, option.name, _setting(option, uses[option.name], option.applies(found)))
     if not sum(not name.startswith("[") for name in files) <= len(given) <= len(files):
         raise UsageError(f"expected {' '.join(files)}; got {' '.join(given) or 'no files'}")
     for position, name in enumerate(files):
-        found[name.strip("[]")] = given[position] if position < len(given) else None
-    return SimpleNamespace(**found)
+        setattr(found, name.strip("[]"), given[position] if position < len(given) else None)
+    return found
 
 
 def source(name: str) -> Any:

@@ -1,12 +1,14 @@
 """The flags that describe a machine, and the training file as that machine needs it."""
 
 import math
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from fastsvm._cli.console import Status
-from fastsvm._cli.options import THREADS, Option, UsageError, source, up_to
+from fastsvm._cli.options import THREADS, Option, UsageError, source, to_number, up_to
 from fastsvm._estimators.parameters import FINITE, KERNEL_RULES, NON_NEGATIVE, POSITIVE
 from fastsvm._files.models import CLASSIFIERS, KERNEL_TYPES, MAX_LABEL, SVM_TYPES, are_labels
 from fastsvm._files.rows import FileRows, kernel_values, read_rows
@@ -23,15 +25,25 @@ _KERNELS = (
     "3 sigmoid, tanh(gamma u'v + coef0); 4 precomputed, in rows that start with 0:serial_number"
 )
 
+
+def _for_types(*numbers: int) -> Callable[[Any], bool]:
+    return lambda found: found.svm_type in numbers
+
+
+def _for_kernels(*numbers: int) -> Callable[[Any], bool]:
+    return lambda found: found.kernel in numbers
+
+
+_DEGREE, _NU = up_to(MAX_LABEL), KERNEL_RULES["nu"]
 MACHINE_OPTIONS = (
     Option("-s", "svm_type", "type", _TYPES, 0, up_to(4)),
     Option("-t", "kernel", "kernel", _KERNELS, 2, up_to(4)),
-    Option("-d", "degree", "degree", "of the polynomial kernel", 3, up_to(MAX_LABEL)),
-    Option("-g", "gamma", "gamma", "of the kernel; 0 is 1 / the largest index", 0, NON_NEGATIVE),
-    Option("-r", "coef0", "coef0", "of the polynomial and sigmoid kernels", 0, FINITE),
-    Option("-c", "C", "cost", "C, of C-SVC, epsilon-SVR and nu-SVR", 1, POSITIVE),
-    Option("-n", "nu", "nu", "of nu-SVC, one-class and nu-SVR", 0.5, KERNEL_RULES["nu"]),
-    Option("-p", "epsilon", "epsilon", "the error that is free in epsilon-SVR", 0.1, NON_NEGATIVE),
+    Option("-d", "degree", "degree", "of the polynomial kernel", 3, _DEGREE, _for_kernels(1)),
+    Option("-g", "gamma", "gamma", "0 is 1 / last index", 0, NON_NEGATIVE, _for_kernels(1, 2, 3)),
+    Option("-r", "coef0", "coef0", "of kernels 1 and 3", 0, FINITE, _for_kernels(1, 3)),
+    Option("-c", "C", "cost", "C, of C-SVC and both SVRs", 1, POSITIVE, _for_types(0, 3, 4)),
+    Option("-n", "nu", "nu", "of nu-SVC, one-class and nu-SVR", 0.5, _NU, _for_types(1, 2, 4)),
+    Option("-p", "epsilon", "epsilon", "of epsilon-SVR", 0.1, NON_NEGATIVE, _for_types(3)),
     Option("-m", "cache_size", "megabytes", "the size of the kernel cache", 100, POSITIVE),
     Option("-e", "tol", "tolerance", "the KKT violation at which to stop", 0.001, POSITIVE),
     Option("-h", "shrinking", "0|1", "whether to use shrinking", 1, up_to(1)),
@@ -40,8 +52,8 @@ MACHINE_OPTIONS = (
         "weights",
         "weight",
         "multiplies C for one class of C-SVC, as in -w-1 5",
-        None,
-        NON_NEGATIVE,
+        rule=NON_NEGATIVE,
+        applies=_for_types(0),
         suffix="LABEL",
     ),
     THREADS,
@@ -49,10 +61,10 @@ MACHINE_OPTIONS = (
 
 
 def _label(word: str) -> int:
-    try:
-        return int(word)
-    except ValueError:
-        raise UsageError(f"-w must be joined to a class label, as in -w1; got '-w{word}'") from None
+    with suppress(ValueError):
+        if isinstance(label := to_number(word), int):  # A script may print 1 as 1.0.
+            return label
+    raise UsageError(f"-w must be joined to a class label, as in -w1; got '-w{word}'")
 
 
 def _check_classes(file: Any, rows: FileRows, arguments: Any, status: Status) -> None:
@@ -96,13 +108,14 @@ def _kernel_rows(file: Any, rows: FileRows) -> Floats:
 def load_problem(arguments: Any, status: Status) -> tuple[Matrix, Floats, Kernel]:
     """Read the training file. In `arguments`, the type becomes a name and -w's labels ints."""
     arguments.svm_type = SVM_TYPES[arguments.svm_type]
+    if arguments.weights and arguments.svm_type != "c_svc":
+        status.warn("-w applies only to C-SVC (-s 0), and is ignored")
+        arguments.weights = []
     arguments.weights = [(_label(word), weight) for word, weight in arguments.weights]
     file = source(arguments.training_file)
     rows = read_rows(file, arguments.n_jobs)
     if not len(rows.values):
         raise ValueError(f"{name_of(file)} has no {'features' if rows.n_rows else 'rows'}")
-    if arguments.weights and arguments.svm_type != "c_svc":
-        status.warn("-w applies only to C-SVC (-s 0), and is ignored")
     if arguments.svm_type in CLASSIFIERS:
         _check_classes(file, rows, arguments, status)
     name = list(KERNEL_TYPES)[arguments.kernel]

@@ -37,7 +37,7 @@ def run(arguments: Any) -> None:
     check_destination(arguments.save, file)
     restored = None if arguments.restore is None else read_ranges(arguments.restore)
     rows = read_rows(file)
-    if not rows.n_rows:
+    if not rows.n_rows and restored is None:  # A test file may be empty, but it has no ranges.
         raise ValueError(f"{name_of(file)} has no rows")
     ranges = measure(rows, limits)
     # Rows on the same terminal would be mixed up with the progress line.
@@ -51,7 +51,7 @@ def run(arguments: Any) -> None:
                     f"features with no range in {arguments.restore} are scaled to 0: {named}"
                 )
             ranges = restored
-        if arguments.target and ranges.target is None:
+        if arguments.target and ranges.target is None and rows.n_rows:
             extremes = [rows.leading.min(), rows.leading.max()]
             ranges = ranges._replace(target=np.array([arguments.target, extremes]))
         if arguments.save is not None:

@@ -56,9 +56,7 @@ def scaled_pieces(rows: FileRows, ranges: Ranges) -> Iterator[tuple[Floats, tupl
     zero_becomes = rescale(np.zeros(width), ranges.limits, *ranges.extremes)
     (filled,) = zero_becomes.nonzero()
     place_of = np.cumsum(zero_becomes != 0) - 1
-    height = 1 + ENTRIES_PER_WRITE * rows.n_rows // (
-        len(positions) + rows.n_rows * (1 + len(filled))
-    )
+    height = 1 + ENTRIES_PER_WRITE // (len(positions) // max(rows.n_rows, 1) + 1 + len(filled))
     for first in range(0, rows.n_rows, height):
         part = rows.part(first, first + height)
         position = positions[rows.starts[first] :][: len(part.values)]

@@ -8,21 +8,21 @@ import io
 import itertools
 import lzma
 import os
+import re
 import stat
 import zlib
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from typing import IO, Any, TypeAlias
 
 File: TypeAlias = str | os.PathLike[str] | IO[Any]
 
-_CODECS: dict[str, Callable[[IO[bytes], str], Any]] = {
-    # No name and no time in the header, so that equal data gives equal files.
-    ".gz": lambda file, mode: gzip.GzipFile("", mode, 6, file, mtime=0),
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
+_CODECS: dict[str, tuple[Any, Any]] = {
+    ".bz2": (bz2.open, bz2.BZ2Decompressor),
+    ".xz": (lzma.open, lzma.LZMADecompressor),
 }
+_PACKED_BYTES = 1 << 14  # Small, since what follows the end of each stream is copied.
 
 
 class FormatError(ValueError):
@@ -44,9 +44,48 @@ def fault_at(file: Any, line: int, cause: str) -> FormatError:
     return FormatError(f"{name_of(file)}, line {line}: {cause}")
 
 
-def _through_codec(stack: ExitStack, raw: IO[bytes], path: Any, mode: str) -> IO[bytes]:
-    codec = _CODECS.get(os.path.splitext(name_of(path))[1].lower())
-    return stack.enter_context(codec(raw, mode)) if codec else raw
+class _JoinedStreams(io.RawIOBase):
+    """Compressed streams that follow one another, as from pbzip2 or cat, with any zero padding.
+
+    bz2.open and lzma.open take a later stream that they cannot read for the end of the file.
+    """
+
+    def __init__(self, packed: IO[bytes], new_decompressor: Callable[[], Any]) -> None:
+        self.packed, self.new_decompressor = packed, new_decompressor
+        self.decompressor = new_decompressor()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        text = b""
+        while not text:
+            data = b""
+            if self.decompressor.eof:
+                data = self.decompressor.unused_data
+                while not (data := data.lstrip(b"\0")):
+                    if not (data := self.packed.read(_PACKED_BYTES)):
+                        return 0
+                self.decompressor = self.new_decompressor()
+            elif self.decompressor.needs_input and not (data := self.packed.read(_PACKED_BYTES)):
+                raise EOFError("it is cut short")
+            text = self.decompressor.decompress(data, len(buffer))
+        buffer[: len(text)] = text
+        return len(text)
+
+
+def _through_codec(stack: ExitStack, raw: Any, path: Any, mode: str) -> Any:
+    suffix = os.path.splitext(name_of(path))[1].lower()
+    if suffix == ".gz":  # No name and no time in the header, so that equal data gives equal files.
+        if mode == "rb" and not raw.peek(1):  # GzipFile would read it as no rows.
+            raise FormatError(f"{name_of(path)}: cannot be decompressed: it is cut short")
+        return stack.enter_context(gzip.GzipFile("", mode, 6, raw, mtime=0))
+    if suffix not in _CODECS:
+        return raw
+    open_packed, new_decompressor = _CODECS[suffix]
+    if mode == "rb":
+        return io.BufferedReader(_JoinedStreams(raw, new_decompressor))
+    return stack.enter_context(open_packed(raw, mode))
 
 
 def _checked_stream(file: Any, method: str) -> Any:
@@ -163,12 +202,26 @@ def _is_same_file(source: Any, path: Any) -> bool:
         return False
 
 
+def _holds_data(path: Any) -> bool:
+    """Whether the file starts with rows that have features, and is not a model."""
+    with suppress(OSError, FormatError), closing(text_blocks(path, 1 << 16)) as blocks:
+        start = b"\n" + next(blocks).removeprefix(codecs.BOM_UTF8)
+        first = re.search(rb"[\r\n][ \t]*(svm_type|[^\s#]+[ \t]+(qid:\S+[ \t]+)?\d+:)", start)
+        return first is not None and first[1] != b"svm_type"
+    return False
+
+
 def check_destination(path: Any, *sources: Any) -> None:
     """Fail before long work, not after it, if the result could not or must not be written."""
     if not is_path(path):
         return
     if os.path.isfile(path) and any(_is_same_file(source, path) for source in sources):
         raise ValueError(f"{name_of(path)} is an input, and writing the result would destroy it")
+    if os.path.isfile(path) and _holds_data(path):
+        raise ValueError(
+            f"{name_of(path)} holds LIBSVM data, and writing the result would destroy it. Check "
+            "the order of the arguments, or delete it first."
+        )
     if not os.path.exists(path) or os.path.isdir(path) or os.path.isfile(path):
         with suppress(InterruptedError), _replacing(path):
             raise InterruptedError  # Begin the write, and take it back.

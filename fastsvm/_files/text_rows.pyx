@@ -1,7 +1,7 @@
 """Reading and writing the rows of LIBSVM's files: some numbers, then `index:value` entries."""
 
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint32_t
 from libc.string cimport strncmp
 
 from fastsvm._files.decimals cimport (
@@ -14,7 +14,7 @@ from fastsvm._files.decimals cimport (
 
 import numpy as np
 
-cdef int64_t LARGEST_INDEX = 1 << 30
+cdef int64_t LARGEST_INDEX = INT32_MAX
 MAX_INDEX = LARGEST_INDEX
 
 

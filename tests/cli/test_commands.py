@@ -1,6 +1,7 @@
 import io
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -79,6 +80,9 @@ def test_svmguide1_gives_the_published_accuracies(run, shared):
         "-t 3 -g 0.01 signs",
         "-t 4 -c 0.1 gram",
         "from_zero",
+        "-n 0 -p -1 -c 0 -c 2 -w7.0 2 classes",
+        "-t 0 -g -1 -s 1 -c 0 -w7 -1 classes",
+        "-s 4 -p -1 targets",
     ],
 )
 def test_train_and_predict_match_libsvms_programs(words, run, run_libsvm):
@@ -202,6 +206,55 @@ def test_grid_finds_the_best_of_trains_scores(words, measure, run):
     assert_allclose(score, scores[tuple(best)], rtol=2e-3)
 
 
+def test_grid_resumes_from_the_file_that_grid_py_leaves(run):
+    words = "grid -gnuplot null -svmtrain svm-train -v 2 -log2g -1,-1.2,-0.1"
+    whole = run(words, "-log2c 0,2,1 classes")
+    assert Path("classes.out").read_text() == whole[: whole.rindex("\n", 0, -1) + 1]
+    run(words, "-log2c 0,1,1 classes")
+    assert run(words, "-log2c 0,2,1 -resume classes") == whole
+    Path("old").write_text("log2c=1.0 log2g=-1.2000000000000002 rate=99.5\n")
+    *lines, last = run(words, "-log2c 1,1,1 -resume old classes").splitlines()
+    assert len(lines) == 3 and last == f"2.0 {2**-1.2} 99.5"
+    assert len(Path("classes.out").read_text().splitlines()) == 9
+    assert not Path("classes.png").exists()
+
+
+def test_grid_scores_probabilities_as_train_does(run):
+    score = run("grid -q -b 1 -v 2 -log2c -3,-3,1 -log2g null classes").split()[-1]
+    assert f"= {score}%" in run("train -q -b 1 -v 2 -c 0.125 classes")
+    assert f"= {score}%" not in run("train -q -v 2 -c 0.125 classes")
+
+
+@pytest.mark.skipif(not shutil.which("gnuplot"), reason="needs gnuplot")
+def test_grid_draws_with_gnuplot(run):
+    run("grid -v 2 -log2c 0,1,1 -log2g 0,-1,-1 -png picture classes")
+    assert Path("picture").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("name", ["marked", "wide", "packed.bz2", "commented"])
+def test_data_in_any_form_is_not_replaced_but_results_are(name, run):
+    text = Path("signs").read_text()
+    Path("marked").write_text(text, "utf-8-sig")
+    Path("wide").write_text(text, "utf-16")
+    Path("commented").write_text("# svm_type\r\r1\r1,2 qid:1\t3:1")
+    write_libsvm("packed.bz2", [[1]], [1])
+    before = Path(name).read_bytes()
+    assert main(["train", "classes", name]) == 1 and Path(name).read_bytes() == before
+    for _ in range(2):
+        run("train -b 1 classes model.gz")
+        run("predict -b 1 classes model.gz out")
+        run("scale -s range classes")
+
+
+@pytest.mark.parametrize("kernel", "012")
+def test_indices_can_be_31_bit_hashes(kernel, run, run_libsvm):
+    Path("data").write_text("".join(f"{i % 2} {1 + i % 2}:1 {2**31 - 1 - i}:1\n" for i in range(9)))
+    run("train -g 1 -t", kernel, "data")
+    assert run("predict data data.model a") == run_libsvm("svm-predict data data.model b")
+    X, y = read_libsvm("data")
+    assert load_libsvm_model("data.model").score(X, y) == 1
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
@@ -216,6 +269,14 @@ def test_grid_finds_the_best_of_trains_scores(words, measure, run):
         ("train missing", "missing: No such file"),
         ("train classes nowhere/model", "nowhere/model: No such file"),
         ("train classes classes", "would destroy it"),
+        ("train classes signs", "signs holds LIBSVM data"),
+        ("predict classes model gram", "gram holds LIBSVM data"),
+        ("scale -s targets classes", "targets holds LIBSVM data"),
+        ("grid -out signs classes", "signs holds LIBSVM data"),
+        ("grid -resume classes", "classes.out: No such file"),
+        ("grid -resume kept classes", "kept, line 1: expected a value for each of log2c"),
+        ("train -s 2 -n 0 classes", "-n takes"),
+        ("train -t 3 -g -1 classes", "-g takes"),
         ("train targets kept", "targets, line 1: a class label must be a 32-bit integer"),
         ("train -s 1 -n 1 uneven kept", "at most 0.6666. Lower -n."),
         ("train -t 4 classes kept", "line 1: .*serial_number"),

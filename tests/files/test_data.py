@@ -1,9 +1,12 @@
+import bz2
 import gzip
 import io
+import lzma
 import os
 import stat
 import threading
 import tracemalloc
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -74,7 +77,8 @@ def test_files_as_people_save_them_read_like_clean_ones(text, block, monkeypatch
         (b"1 -1:2", "whole index"),
         (b"1 2:1 2:1", "must rise"),
         (b"1 2:1 1:1", "must rise"),
-        (b"1 18446744073709551617:1", "limit of 1073741824"),
+        (b"1 18446744073709551617:1", "limit of 2147483647"),
+        (b"1 2147483648:1", "limit of 2147483647"),
         (b"1 0:1", "zero_based=True"),
         (b"1 1:\x1b[2J", r"\\x1b"),
         ("1 1:2".encode("utf-16"), "UTF-16"),
@@ -95,6 +99,28 @@ def test_utf16_that_ends_inside_a_digit_is_refused():
         read("1 1:1\n1 1:25".encode("utf-16")[:-1])
 
 
+@pytest.mark.parametrize("piece", [7, 1 << 14])
+@pytest.mark.parametrize(("name", "codec"), [("a.gz", gzip), ("a.bz2", bz2), ("a.xz", lzma)])
+def test_every_stream_of_an_archive_is_read_or_reported(name, codec, piece, tmp_path, monkeypatch):
+    monkeypatch.setattr(streams, "_PACKED_BYTES", piece)
+    monkeypatch.setattr(rows, "BLOCK_BYTES", 16)
+    path, packed, empty = tmp_path / name, codec.compress(CLEAN), codec.compress(b"")
+    for padding in (b"", bytes(4), bytes(40), empty):
+        path.write_bytes((packed + padding) * 3)
+        assert_array_equal(read_libsvm(path)[0].toarray(), X_CLEAN * 3)
+    for at in range(1, len(packed), 3):
+        path.write_bytes(packed + packed[:at])
+        with pytest.raises(FormatError):
+            read_libsvm(path)
+        path.write_bytes(packed + packed[:at] + bytes([packed[at] ^ 1]) + packed[at + 1 :])
+        with suppress(FormatError):  # Some bits, such as those of gzip's date, mean nothing.
+            assert_array_equal(read_libsvm(path)[1], Y_CLEAN * 2)
+    for data in (b"", packed + CLEAN, packed + bytes(8) + b"x"):
+        path.write_bytes(data)
+        with pytest.raises(FormatError, match="cannot be decompressed"):
+            read_libsvm(path)
+
+
 def test_endless_lines_are_refused(monkeypatch):
     monkeypatch.setattr(rows, "MAX_LINE_BYTES", 2 << 20)
     for filler, cause in [(b"\0", "binary"), (b"1", "over 2 MiB")]:
@@ -107,7 +133,7 @@ def test_endless_lines_are_refused(monkeypatch):
 def test_widths_and_first_indices():
     assert read(CLEAN, n_features=6)[0].shape == (3, 6)
     assert read(b"")[0].shape == (0, 0)
-    assert read_libsvm(io.BytesIO(b"1 1073741824:1"))[0].shape == (1, 2**30)
+    assert read_libsvm(io.BytesIO(b"1 2147483647:1"))[0].shape == (1, 2**31 - 1)
     assert_array_equal(read(b"1 0:5 1:6\n1 0:7")[0], [[5, 6], [7, 0]])
     assert_array_equal(read(b"1 0:5\n1 1:7", zero_based=True)[0], [[5, 0], [0, 7]])
     assert_array_equal(read(b"1 1:7", zero_based=True)[0], [[0, 7]])
