@@ -31,6 +31,8 @@ class Status(ProgressLine):
 
 def regression_scores(predicted: Floats, truth: Floats) -> tuple[float, float]:
     """The mean squared error and the squared correlation."""
+    if not len(truth):
+        return np.nan, np.nan
     with np.errstate(all="ignore"):
         first, second = predicted - predicted.mean(), truth - truth.mean()
         correlation = np.sum(first * second) ** 2 / (np.sum(first**2) * np.sum(second**2))

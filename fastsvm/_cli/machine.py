@@ -89,8 +89,6 @@ def train(X: Matrix, y: Floats, kernel: Kernel, arguments: Any, monitor: Monitor
 def predictor(contents: ModelFile, with_probabilities: bool, n_jobs: int) -> Any:
     """A function that gives, for each row of X, the prediction and then any probabilities."""
     svm_type, labels, model = contents
-    if labels is not None and len(labels) == 1:
-        return lambda X: np.tile([labels[0], 1.0][: 1 + with_probabilities], (X.shape[0], 1))
     model = model.compiled()
 
     def table(X: Matrix, n_threads: int, monitor: Monitor) -> Floats:

@@ -1,6 +1,5 @@
 """Predict each row of a file with a LIBSVM model, and print the score."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from fastsvm._cli.console import Status, laplace_note, regression_scores
 from fastsvm._cli.machine import predictor
 from fastsvm._cli.options import DATA_FILE, QUIET, THREADS, Option, destination, source, up_to
 from fastsvm._files.models import REGRESSORS, ModelFile, read_model
-from fastsvm._files.rows import FileRows, blocks_of_rows, join, kernel_values, write_rows
+from fastsvm._files.rows import batches_of_rows, kernel_values, write_rows
 from fastsvm._files.streams import check_destination, name_of, writer
 from fastsvm._runtime.arrays import Floats
 
@@ -29,19 +28,6 @@ OPTIONS = (
 _BATCH_ROWS, _BATCH_ENTRIES = 1 << 14, 1 << 22
 
 
-def _batches(file: Any, n_jobs: int) -> Iterator[FileRows]:
-    parts: list[FileRows] = []
-    n_rows = n_entries = 0
-    for rows in blocks_of_rows(file, n_jobs):
-        parts.append(rows)
-        n_rows, n_entries = n_rows + rows.n_rows, n_entries + len(rows.values)
-        if n_rows >= _BATCH_ROWS or n_entries >= _BATCH_ENTRIES:
-            yield join(parts)
-            parts, n_rows, n_entries = [], 0, 0
-    if parts:
-        yield join(parts)
-
-
 def _heading(contents: ModelFile) -> str:
     if contents.labels is None:
         return "label normal outlier\n"
@@ -53,7 +39,9 @@ def _report(contents: ModelFile, probability: bool, predicted: Floats, truth: Fl
         print("Model supports probability estimates, but disabled in prediction.")
     if contents.svm_type not in REGRESSORS:
         n_right, n = np.count_nonzero(predicted == truth), len(truth)
-        print(f"Accuracy = {n_right / n * 100:g}% ({n_right}/{n}) (classification)")
+        print(
+            f"Accuracy = {n_right / n * 100 if n else np.nan:g}% ({n_right}/{n}) (classification)"
+        )
         return
     if probability and contents.model.laplace_scale is not None:
         print(laplace_note(f"{contents.model.laplace_scale:g}"))
@@ -70,11 +58,11 @@ def run(arguments: Any) -> None:
         raise ValueError(f"{arguments.model_file} has no probability estimates: train it with -b 1")
     with_columns = bool(arguments.probability) and contents.svm_type not in REGRESSORS
     predict = predictor(contents, with_columns, arguments.n_jobs)
-    predicted, truth, n_rows = [], [], 0
+    predicted, truth, n_rows = [np.empty(0)], [np.empty(0)], 0
     with Status(arguments.quiet) as status, writer(output) as write:
         if with_columns:
             write(_heading(contents).encode())
-        for rows in _batches(file, arguments.n_jobs):
+        for rows in batches_of_rows(file, _BATCH_ROWS, arguments.n_jobs, _BATCH_ENTRIES):
             if contents.model.kernel.name == "precomputed":
                 X = kernel_values(file, rows, int(contents.model.support.max(initial=0)))
             else:
@@ -86,6 +74,6 @@ def run(arguments: Any) -> None:
             n_rows += rows.n_rows
             status.show(f"predicting: {n_rows} rows")
         if not n_rows:
-            raise ValueError(f"{name_of(file)} has no rows")
+            status.warn(f"{name_of(file)} has no rows")
     if not arguments.quiet:
         _report(contents, arguments.probability, np.concatenate(predicted), np.concatenate(truth))

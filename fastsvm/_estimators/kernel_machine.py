@@ -219,6 +219,7 @@ class KernelMachine(KernelModelSVM):
 
     def _build_model(self) -> KernelModel:
         fitted, imported = vars(self), self._imported
+        is_certain = not len(self.intercept_) and fitted["probability"]  # LIBSVM's single label.
         return KernelModel(
             self.support_,
             self._n_support,
@@ -227,7 +228,7 @@ class KernelMachine(KernelModelSVM):
             *self._kernel_and_vectors(),
             centre=self._centre,
             sigmoids=np.array([self.probA_, self.probB_])
-            if len(fitted.get("probA_", ()))
+            if len(fitted.get("probA_", ())) or is_certain
             else None,
             has_weight=fitted.get("_has_weight"),
             order=imported.get("order"),

@@ -79,10 +79,6 @@ def load_libsvm_model(
     source = read_model(file)
     imported: dict[str, Any] = {"any_width": n_features is None}
     if source.labels is not None:
-        if len(source.labels) == 1:
-            raise ValueError(
-                f"{name_of(file)} has one class, and always predicts {source.labels[0]}."
-            )
         order = np.argsort(source.labels)
         imported["like_libsvm"] = len(order) > 2
         if np.any(order[1:] < order[:-1]):

@@ -96,7 +96,8 @@ def _features(found: Attributes) -> None:
 
 def _classes(found: Attributes) -> int:
     n_classes = len(found.array("classes_", None, "classes"))
-    require(n_classes >= 2, "classes_ has fewer than two classes")
+    least = 1 if found.has("_imported") else 2  # LIBSVM trains on a single label.
+    require(n_classes >= least, "classes_ has too few classes")
     return n_classes
 
 
@@ -131,7 +132,8 @@ def _kernel_machine(
     n_support = found.array("_n_support", "int", n_groups).tolist()
     require(min(n_support) >= 0 and sum(n_support) == len(support), "n_support_ does not add up")
     found.array("dual_coef_", "double", n_rows, "vectors")
-    require(len(found.array("intercept_", "double", n_outputs)), "intercept_ is empty")
+    n_found = len(found.array("intercept_", "double", n_outputs))
+    require(n_found or n_outputs == 0, "intercept_ is empty")
     found.taken |= {"_centre": None, "_support_rows": None}
     if callable(kernel):
         n_given = count_rows(found.take("_support_rows"))
@@ -157,7 +159,7 @@ def _kernel_classifier(found: Attributes) -> None:
     n_sigmoids = n_pairs if len(found.array("probA_", "double", "sigmoids")) else 0
     for name in ("probA_", "probB_"):
         found.array(name, "double", n_sigmoids)
-    require(found.array("_has_weight", "bool", k).sum() >= 2, "under two classes have weight")
+    require(found.array("_has_weight", "bool", k).sum() >= min(k, 2), "too few classes weigh")
 
 
 def _kernel_regressor(found: Attributes) -> None:

@@ -12,8 +12,7 @@ from fastsvm._files.rows import (
     ENTRIES_PER_WRITE,
     EXACT,
     FileRows,
-    blocks_of_rows,
-    join,
+    batches_of_rows,
     kernel_values,
     read_rows,
     write_rows,
@@ -188,21 +187,7 @@ def iter_libsvm(
     """
     check_count("batch_size", batch_size)
     convert = _Converter(file, n_features, zero_based, precomputed, dtype)
-    return (convert(rows) for rows in _batches(file, int(batch_size), n_jobs))
-
-
-def _batches(file: Any, size: int, n_jobs: int | None) -> Iterator[FileRows]:
-    parts, wanted = [], size
-    for rows in blocks_of_rows(file, n_jobs):
-        first = 0
-        while first < rows.n_rows:
-            parts.append(rows.part(first, first + wanted))
-            first, wanted = first + wanted, wanted - parts[-1].n_rows
-            if not wanted:
-                yield join(parts)
-                parts, wanted = [], size
-    if parts:
-        yield join(parts)
+    return (convert(rows) for rows in batches_of_rows(file, int(batch_size), n_jobs))
 
 
 def _checked_numbers(name: str, values: Any) -> Any:

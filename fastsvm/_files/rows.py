@@ -2,6 +2,7 @@
 
 import codecs
 import itertools
+import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -139,6 +140,23 @@ def blocks_of_rows(file: Any, n_jobs: int | None) -> Iterator[FileRows]:
     """The rows of a data file, in blocks that each have some."""
     with closing(blocks_of_lines(file)) as blocks:
         yield from (rows for rows in parse_blocks(file, blocks, n_jobs=n_jobs) if rows.n_rows)
+
+
+def batches_of_rows(
+    file: Any, size: int, n_jobs: int | None, most_entries: float = math.inf
+) -> Iterator[FileRows]:
+    """`size` rows at a time, or fewer once they have reached `most_entries`."""
+    parts, wanted, n_entries = [], size, 0
+    for rows in blocks_of_rows(file, n_jobs):
+        first = 0
+        while first < rows.n_rows:
+            parts.append(part := rows.part(first, first + wanted))
+            first, wanted = first + wanted, wanted - part.n_rows
+            if not wanted or (n_entries := n_entries + len(part.values)) >= most_entries:
+                yield join(parts)
+                parts, wanted, n_entries = [], size, 0
+    if parts:
+        yield join(parts)
 
 
 def read_rows(file: Any, n_jobs: int | None = None) -> FileRows:

@@ -67,6 +67,13 @@ class Expansion:
             return self.coefficients.weigh(kernel, n_threads)
 
 
+class EmptyExpansion(Expansion):
+    """LIBSVM trains on a single label too, which has no pairs of classes and so no outputs."""
+
+    def values(self, X: Any, n_threads: int, monitor: Monitor) -> Floats:
+        return np.zeros((0, X.shape[0]))
+
+
 class GivenExpansion(Expansion):
     """For kernel values that are not ours to compute. `kernel(X)` gives those between X and the
     support vectors. Without it X holds them, in its columns `support`."""

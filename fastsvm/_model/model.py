@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from fastsvm._kernels.table import Kernel
 from fastsvm._model.any_width import AnyWidthExpansion
-from fastsvm._model.expansion import Ballot, Expansion, GivenExpansion, outputs
+from fastsvm._model.expansion import Ballot, EmptyExpansion, Expansion, GivenExpansion, outputs
 from fastsvm._model.formula import FormulaExpansion
 from fastsvm._model.linear import LinearExpansion, SparseLinearExpansion
 from fastsvm._model.pairs import reordered_pairs
@@ -55,7 +55,9 @@ class KernelModel(NamedTuple):
         """With the `expansion` that computes the sums."""
         weights, kernel = (self.dual_coef, self.n_support), self.kernel
         expansion: Expansion
-        if callable(kernel) or kernel.name == "precomputed":
+        if not len(self.dual_coef):
+            expansion = EmptyExpansion(*weights)
+        elif callable(kernel) or kernel.name == "precomputed":
             function = partial(kernel, right=self.vectors) if callable(kernel) else None
             expansion = GivenExpansion(*weights, self.support, function)
         elif self.any_width:

@@ -143,7 +143,7 @@ def test_widths_and_first_indices():
     assert loads(MODEL, zero_based=True).support_vectors_.shape == (3, 4)
     assert dumps(loads(MODEL, zero_based=True)) == MODEL
     assert " 0:1 2:-1" in dumps(loads(MODEL), zero_based=True)
-    assert loads(MODEL.replace(" 3:", " 1073741824:")).predict([[1.0]]).shape == (1,)
+    assert loads(MODEL.replace(" 3:", " 2147483647:")).predict([[1.0]]).shape == (1,)
     with pytest.raises(ValueError, match="expecting 6 features"):
         loads(MODEL, 6).predict([[1.0]])
     with pytest.raises(ValueError, match="uses 3 features"):
@@ -179,7 +179,7 @@ def test_models_as_people_save_them(text):
         ("gamma 0.5", "gamma 0,5", "line 4: '0,5' is not a finite"),
         ("degree 2", "degree -2", "line 3: degree"),
         ("nr_class 3", "nr_class 2000000000", "line 6: .* from 1 to 3200"),
-        ("total_sv 3", "total_sv 99999999999", "line 7: .* to 1073741824"),
+        ("total_sv 3", "total_sv 99999999999", "line 7: .* to 2147483647"),
         ("rho 0.25", "rho", "line 8: rho needs 3 values"),
         ("label 9", "label 2", "twice"),
         ("probB 0.5 0.25 -0.125\n", "", "no probB"),
