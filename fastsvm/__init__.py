@@ -19,6 +19,8 @@ _NAMES = {
     "_estimators.tunable_kernel": ("TunableKernel", "kernel"),
     "_exchange.compare": ("Comparison", "compare_with_sklearn"),
     "_exchange.conversion": ("from_sklearn", "to_sklearn"),
+    "_exchange.onnx_export": ("to_onnx",),
+    "_exchange.patch": ("patch_sklearn", "unpatch_sklearn"),
     "_exchange.storage": ("load", "save"),
     "_search.grid": ("GridSearchCV",),
     "_search.permutations": ("permutation_test_score",),
@@ -47,6 +49,9 @@ if TYPE_CHECKING:
     from fastsvm._exchange.compare import compare_with_sklearn as compare_with_sklearn
     from fastsvm._exchange.conversion import from_sklearn as from_sklearn
     from fastsvm._exchange.conversion import to_sklearn as to_sklearn
+    from fastsvm._exchange.onnx_export import to_onnx as to_onnx
+    from fastsvm._exchange.patch import patch_sklearn as patch_sklearn
+    from fastsvm._exchange.patch import unpatch_sklearn as unpatch_sklearn
     from fastsvm._exchange.storage import load as load
     from fastsvm._exchange.storage import save as save
     from fastsvm._search.grid import GridSearchCV as GridSearchCV

@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -6,6 +7,8 @@ import numpy as np
 import pytest
 
 from fastsvm._cli.main import main
+
+os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", DO_NOT_TRACK="true")  # Tests stay offline.
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,11 @@
-"""scikit-learn's own SVM tests, run from the installed package with our classes swapped in."""
+"""scikit-learn's own SVM tests, run from the installed package with our classes or our patch."""
 
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import sklearn
 
 # The tests that cannot apply, and why.
@@ -21,11 +22,20 @@ if tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 9):
     EXCLUDED["(mask_all_samples and NuSVC)"] = "wants an error about negative dimensions"
 
 
-def test_the_suite_passes():
+# Under the patch, the classes are scikit-learn's, and what fastsvm refuses goes to its code.
+EXCLUDED_UNDER_PATCH = {
+    "test_probability_raises_futurewarning": "a deprecation",
+    "(test_custom_kernel_not_array_input and SVR)": "wants two ways of summing to give equal bits",
+}
+
+
+@pytest.mark.parametrize("plugin", ["swap_svm", "patch_svm"])
+def test_the_suite_passes(plugin):
+    excluded = EXCLUDED if plugin == "swap_svm" else EXCLUDED_UNDER_PATCH
     path = os.pathsep.join([str(Path(__file__).parent), *filter(None, sys.path)])
     command = [sys.executable, "-P", "-m", "pytest", "-q", "--pyargs", "sklearn.svm.tests"]
-    command += ["-c", os.devnull, "-p", "no:cacheprovider", "-p", "swap_svm"]
-    command += ["-k", " and ".join(f"not {name}" for name in EXCLUDED)]
+    command += ["-c", os.devnull, "-p", "no:cacheprovider", "-p", plugin]
+    command += ["-k", " and ".join(f"not {name}" for name in excluded)]
     run = subprocess.run(
         command, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True, check=False
     )

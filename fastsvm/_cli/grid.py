@@ -77,7 +77,7 @@ def _likeliest_class_accuracy(model: Any, X: Matrix, y: Floats) -> float:
     return float(np.mean(model.classes_[model.predict_proba(X).argmax(axis=1)] == y))
 
 
-def _scores(X: Matrix, y: Floats, kernel: Kernel, grid: list[Any], arguments: Any) -> Floats:
+def _scores(X: Matrix, y: Floats, kernel: Kernel, grid: list[Any], arguments: Any) -> Any:
     """Each candidate's score over all the held-out rows, as svm-train's -v."""
     from fastsvm._exchange.libsvm_arrays import NAMES  # Not before now, so that --help is quick.
     from fastsvm._exchange.state import class_named

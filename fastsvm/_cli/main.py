@@ -3,16 +3,18 @@
 import sys
 from collections.abc import Sequence
 
-from fastsvm._cli import process
+from fastsvm._cli import process, run
 from fastsvm._cli.options import UsageError, help_text, parse
 from fastsvm._version import __version__
 
-# Each is a module here with `FILES`, `OPTIONS` and `run(arguments)`. Its docstring is its help.
+# Each is a module here, whose docstring is its help. All but `run` have `FILES`, `OPTIONS` and
+# `run(arguments)`.
 COMMANDS = {
     "train": "train a model, as svm-train does",
     "predict": "predict with a model, as svm-predict does",
     "scale": "scale the features of a data file, as svm-scale does",
     "grid": "search C and gamma by cross-validation, as grid.py does",
+    "run": "run a Python script, with scikit-learn's SVMs fitted by fastsvm",
 }
 
 
@@ -43,6 +45,8 @@ def _dispatch(command: str, words: list[str]) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     command, *words = (sys.argv[1:] if argv is None else argv) or [""]
     name = f"fastsvm {command}" if command in COMMANDS else "fastsvm"
+    if command == "run":
+        return run.main(words)
     if argv is None:
         process.prepare()
     try:

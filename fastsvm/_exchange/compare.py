@@ -8,14 +8,17 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+import sklearn.svm
 from numpy.typing import ArrayLike
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import pairwise_kernels
+from sklearn.pipeline import Pipeline
 
 from fastsvm._estimators.callable_kernel import count_rows, take_rows
 from fastsvm._estimators.kernel_machine import KernelMachine, dense
 from fastsvm._estimators.validation import check_weights
+from fastsvm._exchange.patch import unpatched
 from fastsvm._model.pairs import output_weights
 from fastsvm._runtime.arrays import Floats
 
@@ -59,6 +62,7 @@ class Comparison:
         return "\n".join(lines)
 
 
+@unpatched()
 def compare_with_sklearn(
     estimator: Any, X: Any, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
 ) -> Comparison:
@@ -68,8 +72,9 @@ def compare_with_sklearn(
 
     Parameters
     ----------
-    estimator : a fastsvm estimator
-        It is left as it is.
+    estimator : a fastsvm estimator, or a `Pipeline` that ends in one
+        It is left as it is. A pipeline's earlier steps are fitted once, with no weights, and are
+        not timed.
     X, y, sample_weight
         As for its `fit`.
 
@@ -85,8 +90,10 @@ def compare_with_sklearn(
     >>> compare_with_sklearn(SVC(), *load_iris(return_X_y=True)).agreement
     1.0
     """
-    import sklearn.svm
-
+    while isinstance(estimator, Pipeline):
+        if len(estimator) > 1:
+            X = clone(estimator[:-1]).fit_transform(X, y)
+        estimator = estimator[-1]
     names = [base.__name__ for base in type(estimator).__mro__ if base.__module__ == "fastsvm"]
     if not names or not hasattr(sklearn.svm, names[0]):
         raise ValueError(f"{estimator!r} is not a fastsvm estimator that scikit-learn also has.")

@@ -1,17 +1,20 @@
-"""Fitted models to and from scikit-learn. Only this module touches its private attributes."""
+"""Fitted models to and from scikit-learn, by way of its private attributes."""
 
 from collections.abc import Callable
-from copy import copy, deepcopy
+from copy import deepcopy
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 import sklearn.svm
-from sklearn.pipeline import Pipeline
+from sklearn.model_selection._search import BaseSearchCV
 from sklearn.utils.validation import check_is_fitted
 
+from fastsvm._estimators.base import BaseSVM
 from fastsvm._estimators.callable_kernel import take_rows
 from fastsvm._exchange.libsvm_arrays import NAMES, adopt, export
+from fastsvm._exchange.nesting import find_parts, replace_parts
 from fastsvm._exchange.state import assemble, class_named
 from fastsvm._files.models import ModelFile
 from fastsvm._kernels.table import Kernel
@@ -19,6 +22,7 @@ from fastsvm._model.model import KernelModel
 from fastsvm._runtime.arrays import dense
 
 _LINEAR = ("LinearSVC", "LinearSVR")
+_SHARED = (*NAMES.values(), *_LINEAR)
 _COMMON = ("classes_", "n_features_in_", "feature_names_in_", "n_iter_")
 _OF_LINEAR = (*_COMMON, "coef_", "intercept_")
 _OF_KERNEL = (*_COMMON, "class_weight_", "fit_status_", "shape_fit_", "offset_")
@@ -28,21 +32,46 @@ def _attributes(model: Any, names: tuple[str, ...]) -> dict[str, Any]:
     return {name: vars(model)[name] for name in names if name in vars(model)}
 
 
-def _shared_parameters(model: Any, counterpart: Any) -> dict[str, Any]:
+@cache
+def shared_parameters(name: str) -> tuple[str, ...]:
+    ours, theirs = class_named(name)(), getattr(sklearn.svm, name)()
+    return tuple(ours.get_params().keys() & theirs.get_params().keys())
+
+
+def _parameters(model: Any, name: str) -> dict[str, Any]:
     """Each library has its own way to say that `probability` is off."""
-    known = counterpart().get_params().keys() - {"probability"}
-    return {key: value for key, value in model.get_params(deep=False).items() if key in known}
+    found = {key: getattr(model, key) for key in shared_parameters(name)}
+    if found.get("probability") in (False, "deprecated"):
+        del found["probability"]
+    return found
 
 
-def _converted(model: Any, convert: Callable[[Any], Any]) -> Any:
+def sklearn_name(kind: type) -> str | None:
+    """Which of scikit-learn's SVMs this class is, or derives from."""
+    return next((name for name in _SHARED if issubclass(kind, getattr(sklearn.svm, name))), None)
+
+
+def is_sklearn_svm(model: Any) -> bool:
+    return sklearn_name(type(model)) is not None
+
+
+def _converted(model: Any, is_svm: Callable[[Any], bool], convert: Callable[[Any], Any]) -> Any:
     """The result shares no arrays with the model, since either may be changed later."""
-    model = getattr(model, "best_estimator_", model)
-    if not isinstance(model, Pipeline):
-        return convert(deepcopy(model))
-    name, final = model.steps[-1]
-    pipeline = copy(model)
-    pipeline.steps = [*deepcopy(model.steps[:-1]), (name, _converted(final, convert))]
-    return pipeline
+
+    def is_wanted(part: Any) -> bool:
+        return is_svm(part) or isinstance(part, BaseSearchCV)
+
+    def replace(part: Any) -> Any:
+        if is_svm(part):
+            return convert(deepcopy(part))
+        if hasattr(part, "cv_results_") and not hasattr(part, "best_estimator_"):
+            raise ValueError("A search with refit=False has no model to convert.")
+        return replace_parts(getattr(part, "best_estimator_", part.estimator), is_wanted, replace)
+
+    if not any(True for _ in find_parts(model, is_svm)):
+        raise TypeError(f"There is no SVM to convert in {type(model)}.")
+    check_is_fitted(model)
+    return replace_parts(model, is_wanted, replace)
 
 
 def _sparse_arrays(source: KernelModel) -> tuple[Any, Any]:
@@ -55,23 +84,27 @@ def _sparse_arrays(source: KernelModel) -> tuple[Any, Any]:
     return vectors, sp.csr_matrix((source.dual_coef.ravel(), *layout), shape=source.dual_coef.shape)
 
 
-def _to_sklearn(model: Any, sparse: bool | None) -> Any:
-    for name in _LINEAR:
-        if isinstance(model, class_named(name)):
-            check_is_fitted(model)
-            counterpart = getattr(sklearn.svm, name)
-            result = counterpart(**_shared_parameters(model, counterpart))
-            vars(result).update(_attributes(model, _OF_LINEAR))
-            result.coef_ = result.coef_ if sparse is not False else dense(result.coef_)
-            return result
-    svm_type, labels, source = export(model, "sklearn.svm")
-    kernel, counterpart = source.kernel, getattr(sklearn.svm, NAMES[svm_type])
-    result = counterpart(**_shared_parameters(model, counterpart))
-    result.set_params(kernel=kernel.name, degree=kernel.degree, coef0=kernel.coef0)
+def one_to_sklearn(model: Any, sparse: bool | None = None) -> Any:
+    """One of our estimators, whose arrays the result shares. A wrapper holds unfitted ones too."""
+    name = next((name for name in _SHARED if isinstance(model, class_named(name))), None)
+    if name is None:
+        raise TypeError(
+            f"sklearn.svm has no counterpart of {type(model).__name__}, only {', '.join(_SHARED)}."
+        )
+    result = getattr(sklearn.svm, name)(**_parameters(model, name))
+    if not model.__sklearn_is_fitted__():
+        return result
+    if name in _LINEAR:
+        vars(result).update(_attributes(model, _OF_LINEAR))
+        result.coef_ = result.coef_ if sparse is not False else dense(result.coef_)
+        return result
+    _, labels, source = export(model, "sklearn.svm")
+    kernel = source.kernel
+    result.kernel, result.degree, result.coef0 = kernel.name, kernel.degree, kernel.coef0
     has_sigmoids = source.sigmoids is not None
     prob_a, prob_b = np.empty((2, 0)) if source.sigmoids is None else source.sigmoids
     if has_sigmoids:
-        result.set_params(probability=True)
+        result.probability = True
     n_vectors, is_stored = len(model.support_), kernel.name == "precomputed"
     width = int(model.support_.max(initial=0)) + 1 if is_stored else source.vectors.shape[1]
     width = getattr(model, "n_features_in_", width)
@@ -102,17 +135,17 @@ def _to_sklearn(model: Any, sparse: bool | None) -> Any:
     return result
 
 
-def _from_sklearn(model: Any) -> Any:
-    names = (*NAMES.values(), *_LINEAR)
-    name = next((name for name in names if isinstance(model, getattr(sklearn.svm, name))), None)
-    if name is None:
-        raise TypeError(f"from_sklearn takes an estimator of sklearn.svm; got {type(model)}.")
-    check_is_fitted(model)
-    parameters = _shared_parameters(model, class_named(name))
+def one_from_sklearn(model: Any) -> Any:
+    """One of scikit-learn's SVMs, whose arrays the result shares. It may be unfitted."""
+    name = sklearn_name(type(model))
+    assert name is not None
+    parameters = _parameters(model, name)
+    if not hasattr(model, "intercept_"):
+        return class_named(name)(**parameters)
     try:
         if name in _LINEAR:
-            fitted = _attributes(model, _OF_LINEAR) | {"coef_": model.coef_.astype(np.float64)}
-            return assemble(name, parameters, fitted)
+            coef = model.coef_.astype(np.float64, copy=False)
+            return assemble(name, parameters, _attributes(model, _OF_LINEAR) | {"coef_": coef})
         return _adopt_kernel_machine(model, name, parameters)
     except ValueError as error:
         raise ValueError(f"This {name} cannot be converted: {error}.") from error
@@ -148,8 +181,8 @@ def to_sklearn(model: Any, *, sparse: bool | None = None) -> Any:
     Parameters
     ----------
     model : estimator
-        A fitted SVC, NuSVC, SVR, NuSVR, OneClassSVM, LinearSVC or LinearSVR, alone or at the end
-        of a `Pipeline`. Of a search, the best estimator is taken.
+        A fitted SVC, NuSVC, SVR, NuSVR, OneClassSVM, LinearSVC or LinearSVR, alone or anywhere
+        in pipelines and scikit-learn's wrappers. Of a search, the best estimator is taken.
     sparse : bool, default=None
         Whether a kernel machine gets sparse support vectors. scikit-learn takes sparse rows only
         with those, and skl2onnx needs False. By default they stay as they are.
@@ -165,7 +198,9 @@ def to_sklearn(model: Any, *, sparse: bool | None = None) -> Any:
     >>> type(converted).__module__.split(".")[0], converted.predict([[0.9]]).tolist()
     ('sklearn', [7])
     """
-    return _converted(model, lambda final: _to_sklearn(final, sparse))
+    return _converted(
+        model, lambda part: isinstance(part, BaseSVM), partial(one_to_sklearn, sparse=sparse)
+    )
 
 
 def from_sklearn(model: Any) -> Any:
@@ -174,8 +209,8 @@ def from_sklearn(model: Any) -> Any:
     Parameters
     ----------
     model : estimator
-        A fitted estimator of `sklearn.svm`, alone or at the end of a `Pipeline`. Of a search, the
-        best estimator is taken.
+        A fitted estimator of `sklearn.svm`, alone or anywhere in pipelines and scikit-learn's
+        wrappers. Of a search, the best estimator is taken.
 
     Returns
     -------
@@ -187,7 +222,7 @@ def from_sklearn(model: Any) -> Any:
     >>> fastsvm.from_sklearn(sklearn.svm.SVC().fit([[0], [1]], [5, 7])).predict([[0.9]]).tolist()
     [7]
     """
-    return _converted(model, _from_sklearn)
+    return _converted(model, is_sklearn_svm, one_from_sklearn)
 
 
 to_sklearn.__module__ = from_sklearn.__module__ = "fastsvm"

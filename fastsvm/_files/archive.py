@@ -18,7 +18,8 @@ from numpy.lib import format as npy
 from fastsvm._files.streams import FormatError, is_path, name_of, output_stream
 from fastsvm._runtime.sparse import canonical_csr
 
-FORMAT = 1
+# Format 2 added wrappers, float32 support vectors, several labels and linear sigmoids.
+FORMAT = 2
 _CONTENTS = "contents.json"
 _PLAIN_KINDS = "biufSUMm"
 _MT_WORDS = 624
@@ -101,14 +102,20 @@ def _random_state(state: Any) -> np.random.RandomState:
     return random
 
 
+def check_members(archive: zipfile.ZipFile, size: int) -> None:
+    """Refuse an archive of `size` bytes that could unpack into more."""
+    members = archive.infolist()
+    if any(member.compress_type != zipfile.ZIP_STORED for member in members):
+        raise ValueError("it has compressed members, which fastsvm.save never writes")
+    if sum(max(member.file_size, member.compress_size) for member in members) > size:
+        raise ValueError("its members claim more bytes than it has")
+
+
 class _Decoder:
     def __init__(self, archive: zipfile.ZipFile, size: int) -> None:
         self.archive = archive
         self.unread = {member.filename: member for member in archive.infolist()}
-        if any(member.compress_type != zipfile.ZIP_STORED for member in self.unread.values()):
-            raise ValueError("it has compressed members, which fastsvm.save never writes")
-        if sum(max(m.file_size, m.compress_size) for m in self.unread.values()) > size:
-            raise ValueError("its members claim more bytes than it has")
+        check_members(archive, size)
         self.builders: dict[str, Callable[[Any], Any]] = {
             "float": float,
             "tuple": tuple,
@@ -157,10 +164,10 @@ def _read(stream: IO[bytes]) -> dict[str, Any]:
         decode = _Decoder(archive, stream.seek(0, io.SEEK_END))
         contents = json.loads(decode.member(_CONTENTS))
         version = contents.pop("fastsvm_format")
-        if version != FORMAT:
+        if version not in range(1, FORMAT + 1):
             raise ValueError(
                 f"it has format {version!r}, from fastsvm {contents.get('version')!r}, and this "
-                f"version reads format {FORMAT}: upgrade fastsvm"
+                f"version reads up to format {FORMAT}: upgrade fastsvm"
             )
         return {name: decode(value) for name, value in contents.items()}
 

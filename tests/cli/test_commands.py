@@ -80,8 +80,9 @@ def test_svmguide1_gives_the_published_accuracies(run, shared):
         "-t 3 -g 0.01 signs",
         "-t 4 -c 0.1 gram",
         "from_zero",
-        "-n 0 -p -1 -c 0 -c 2 -w7.0 2 classes",
-        "-t 0 -g -1 -s 1 -c 0 -w7 -1 classes",
+        "-n 0 -p -1 classes",
+        "-t 0 -g -1 -r nan classes",
+        "-s 1 -n 0.6 -c 0 -w7 -1 classes",
         "-s 4 -p -1 targets",
     ],
 )
@@ -158,6 +159,25 @@ def test_one_class_of_labels_and_large_labels(run):
     run("train -b 1 same")
     assert run("predict -q same same.model -") == "1234567\n" * 2
     assert run("predict -q -b 1 same same.model -") == "labels 1234567\n" + "1234567 1\n" * 2
+    for kernel in "024":
+        Path("same").write_text("7 0:1 1:1 2:1\n7 0:2 1:1 2:2\n")
+        run("train -b 1 -t", kernel, "same")
+        fastsvm.save(load_libsvm_model("same.model"), "saved")
+        model, X = fastsvm.load("saved"), np.ones((40, 3))
+        assert model.predict(X).tolist() == [7] * 40
+        assert_array_equal(model.predict_proba(X), np.ones((40, 1)), strict=True)
+        fastsvm.io.save_libsvm_model(model, "again")
+        assert Path("again").read_text() == Path("same.model").read_text()
+
+
+@pytest.mark.parametrize("words", ["classes", "-s 3 targets"])
+def test_a_test_file_can_be_empty(words, run, run_libsvm):
+    Path("empty").touch()
+    run("scale -y 0 1 -s range", words.split()[-1])
+    assert run("scale -r range empty") == ""
+    run("train", words, "model")
+    expected = run_libsvm("svm-predict empty model theirs").replace("-nan", "nan")
+    assert run("predict empty model ours") == expected and Path("ours").read_text() == ""
 
 
 @pytest.mark.parametrize("flags", ["", "-l 0", "-l -3 -u 0.75 -y 0 1"])
@@ -288,6 +308,7 @@ def test_indices_can_be_31_bit_hashes(kernel, run, run_libsvm):
         ("predict model classes kept", "order of the arguments"),
         ("predict broken model kept", "broken, line 2: the value in '1:x'"),
         ("predict classes model model", "would destroy it"),
+        ("run missing.py", "there is no script 'missing.py'"),
         ("scale -l 1 classes", "lower limit"),
         ("scale -s a -r b classes", "together"),
         ("scale -r classes classes", "classes, line 1: expected the 'x'"),
@@ -358,9 +379,8 @@ def test_output_that_is_cut_short_is_an_error(words, run):
 def test_help_names_every_flag(command, run):
     assert command in run("--help")
     printed = run(command, "--help")
-    assert all(
-        f"  {option.flag}" in printed for option in sys.modules[f"fastsvm._cli.{command}"].OPTIONS
-    )
+    options = getattr(sys.modules[f"fastsvm._cli.{command}"], "OPTIONS", ())
+    assert f"fastsvm {command}" in printed and all(f"  {o.flag}" in printed for o in options)
 
 
 def test_progress_shows_only_on_a_terminal(monkeypatch, capsys):

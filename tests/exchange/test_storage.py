@@ -75,7 +75,8 @@ def loads(data, **options):
 
 def test_every_estimator_is_covered():
     public = [getattr(fastsvm, name) for name in fastsvm.__all__ if name[0].isupper()] + [KMeans]
-    names = {kind.__name__ for kind in public if issubclass(kind, BaseEstimator)} - {"GridSearchCV"}
+    names = {kind.__name__ for kind in public if issubclass(kind, BaseEstimator)}
+    names -= {"GridSearchCV", "RandomizedSearchCV"}
     assert names == ESTIMATORS.keys() == {type(model).__name__ for model, _ in CASES.values()}
 
 
@@ -132,8 +133,8 @@ def test_what_cannot_be_saved_is_refused_and_the_old_file_kept(tmp_path):
     on_sets = fastsvm.SVC(kernel=overlap).fit([{1}, {2}], [0, 1])
     for model, error, cause in [
         (fastsvm.SVC(), NotFittedError, "not fitted"),
-        (make_pipeline(fastsvm.SVC()), TypeError, "Pipeline"),
-        (fastsvm.GridSearchCV(fastsvm.SVC()), TypeError, "is a search.*best_estimator_"),
+        (make_pipeline(fastsvm.SVC()), NotFittedError, "not fitted"),
+        ("model", TypeError, "takes a fitted estimator first"),
         (on_sets, ValueError, "type set cannot be stored without pickle"),
     ]:
         with pytest.raises(error, match=cause):
@@ -166,7 +167,7 @@ def test_other_files_are_refused_with_the_cause():
         (data[:-30], "cut short"),
         (pickle.dumps(CASES["svr"][0]), "a pickle"),
         (FROM_LIBSVM.encode(), "load_libsvm_model"),
-        (rezipped(data, contents(b'format": 1', b'format": 2')), "format 2.*upgrade"),
+        (rezipped(data, contents(b'format": ', b'format": 9')), "format 9.*upgrade"),
         (rezipped(data, contents(b'"SVR"', b'"os.system"')), "no estimator"),
         (rezipped(data, contents(b'"1.npy"', b'"0.npy"')), "used twice"),
         (rezipped(data, lambda _: {"contents.json": b"[" * 10**5}), "damaged"),

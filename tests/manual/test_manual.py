@@ -63,7 +63,8 @@ def test_code_blocks_run(page, monkeypatch):
         language, code = block.groups()
         assert language in ("python", "sh", "text")
         if language == "python":
-            for name in re.findall(r"(?m)^(?:import|from) (dask|distributed|skl2onnx)\b", code):
+            needs = re.findall(r"(?m)^(?:import|from) (dask|distributed|mlflow)\b", code)
+            for name in needs + ["skl2onnx"] * ("to_onnx" in code):
                 pytest.importorskip(name, exc_type=ImportError)
             padding = "\n" * text.count("\n", 0, block.start(2))  # For the traceback's lines.
             exec(compile(padding + code, str(page), "exec"), vars(session))
