@@ -9,7 +9,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.utils import check_random_state
 
 from fastsvm._estimators.callable_kernel import count_rows, take_rows
-from fastsvm._estimators.parameters import integer
+from fastsvm._estimators.parameters import Rule, integer
 from fastsvm._runtime.arrays import Floats, Indices
 from fastsvm._search.engine import Request
 from fastsvm._search.folds import Split, splits_of
@@ -19,9 +19,10 @@ from fastsvm._search.scoring import Scoring
 
 # With more classes, an order of their first rows would seldom come twice.
 _MOST_CLASSES = 5
+_TARGETS = Rule("the targets to shuffle", lambda y: y is not None)
 
 
-@replaces_scikit_learns(scoring=ONE_METRIC, n_permutations=integer(1))
+@replaces_scikit_learns(y=_TARGETS, scoring=ONE_METRIC, n_permutations=integer(1))
 def permutation_test_score(
     estimator: Any,
     X: Any,

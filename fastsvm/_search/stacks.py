@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import is_classifier
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from fastsvm._estimators.callable_kernel import count_rows
@@ -58,18 +59,20 @@ def stack_height(study: Study, group: Group, path: Path) -> int:
         and np.ndim(data.y) == 1
     ):
         return 1
+    outline, n_outputs = path.at(0), 1
     try:
-        check_parameters("", vars(estimator), estimator._rules)
-        wants_probability = getattr(estimator, "_wants_probability", False)
-        if wants_probability and study.needs_probabilities(estimator):
-            return 1
+        check_parameters("", vars(outline), outline._rules)
+        if is_classifier(outline):
+            outline.classes_ = np.unique(data.y)
+            n_outputs = max(1, math.comb(len(outline.classes_), 2))
+            if outline._wants_probability and study.needs_probabilities(outline):
+                return 1
     except BAD_INPUT:
         return 1
     if not may_warm_start(estimator):
         return 1
     if 2 * len(study.splits[0].train) < n:  # Most of each fold's weights would be zeros.
         return 1
-    n_outputs = 1 if type(estimator) is SVR else max(1, math.comb(len(set(data.y)), 2))
     n_fits = len(study.splits) * sum(len(each.paths) for each in study.groups)
     return max(
         1, min(max(n_fits // _TASKS, _LEAST_ENTRIES // n**2), _MOST_COEFFICIENTS // (n * n_outputs))

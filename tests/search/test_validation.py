@@ -158,6 +158,12 @@ def test_predictions_of_each_method(method):
     assert_allclose(*both("cross_val_predict", model, X, y + 4, method=method), atol=1e-5)
 
 
+@pytest.mark.parametrize("scoring", ["roc_auc", "neg_log_loss", "average_precision", "f1"])
+def test_scorers_of_a_model_with_probabilities(scoring):
+    model = SVC(probability=True, C=5, **TIGHT)
+    assert_allclose(*both("cross_val_score", model, X, two, scoring=scoring), atol=1e-5)
+
+
 def test_predictions_without_targets():
     found = both("cross_val_predict", OneClassSVM(**TIGHT), X, method="decision_function")
     assert_allclose(*found, atol=1e-6)
@@ -224,6 +230,7 @@ def test_failed_and_unconverged_folds_are_reported():
         ("cross_val_predict", {"cv": ShuffleSplit(2)}, "partitions"),
         ("cross_val_predict", {"method": "transform"}, "'method' parameter"),
         ("permutation_test_score", {"n_permutations": 0}, "'n_permutations' parameter"),
+        ("permutation_test_score", {"y": None}, "'y' parameter"),
         ("permutation_test_score", {"X": X + np.inf}, "infinity"),
     ],
 )
