@@ -93,7 +93,7 @@ def test_the_default_grid_sees_the_transformed_targets():
 
 @ignore_edges
 def test_imbalanced_learns_pipelines_resample_each_fold_once():
-    imblearn = pytest.importorskip("imblearn")
+    imblearn = pytest.importorskip("imblearn", exc_type=ImportError)
     from imblearn.over_sampling import SMOTE
     from imblearn.pipeline import make_pipeline
 
@@ -112,7 +112,7 @@ def test_imbalanced_learns_pipelines_resample_each_fold_once():
 
 
 def test_resampled_rows_are_not_read_from_the_table_of_the_originals():
-    sampling = pytest.importorskip("imblearn.under_sampling")
+    sampling = pytest.importorskip("imblearn.under_sampling", exc_type=ImportError)
     from imblearn.pipeline import make_pipeline
 
     model = make_pipeline(sampling.RandomUnderSampler(random_state=0), SVC(**TIGHT))
