@@ -32,7 +32,7 @@ from fastsvm._search.kernel_paths import may_warm_start
 from fastsvm._search.plan import Group, Path
 from fastsvm._search.sharing import BAD_INPUT
 from fastsvm._search.study import Study
-from fastsvm._search.tables import LEAST_ROW_LENGTH, has_fold_gamma, source_of
+from fastsvm._search.tables import has_fold_gamma, has_long_rows, source_of
 from fastsvm._train.stack import fit_stack
 from fastsvm._train.task import Task
 
@@ -41,8 +41,14 @@ _SPLITS_PER_VALUE = 4
 # A search is cut into about this many tasks, unless their folds' matrices would have fewer entries.
 _TASKS, _LEAST_ENTRIES = 16, 1 << 20
 _MOST_COEFFICIENTS = 1 << 21
-# Up to this many rows, a K that serves all the folds is computed whole.
-_WHOLE_ROWS = 1024
+# Up to these sizes, setting a fold up on its own takes about as long as solving it.
+_FEW_ROWS, _FEW_COEFFICIENTS = 1024, 16384
+# A larger table falls out of the CPU's caches, and short rows' distances are then quicker computed.
+_CACHED_ROWS = 1500
+# A fold with this share of the rows has little left to do after a warm start.
+_NEARLY_ALL = 0.97
+# With more rows than this for each feature, a linear kernel's products are quicker without K.
+_ROWS_PER_FEATURE = 16
 
 
 def stack_height(study: Study, group: Group, path: Path) -> int:
@@ -69,14 +75,32 @@ def stack_height(study: Study, group: Group, path: Path) -> int:
                 return 1
     except BAD_INPUT:
         return 1
-    if not may_warm_start(estimator):
-        return 1
-    if 2 * len(study.splits[0].train) < n:  # Most of each fold's weights would be zeros.
+    if not (may_warm_start(estimator) and _pays(study, path, n_outputs)):
         return 1
     n_fits = len(study.splits) * sum(len(each.paths) for each in study.groups)
-    return max(
-        1, min(max(n_fits // _TASKS, _LEAST_ENTRIES // n**2), _MOST_COEFFICIENTS // (n * n_outputs))
-    )
+    wanted = max(n_fits // _TASKS, _LEAST_ENTRIES // n**2, 2 if _is_costly(study, outline) else 1)
+    return max(1, min(wanted, _MOST_COEFFICIENTS // (n * n_outputs)))
+
+
+def _pays(study: Study, path: Path, n_outputs: int) -> bool:
+    """Elsewhere, folds that are fitted on their own measure as quick or quicker."""
+    n, n_train, n_values = count_rows(study.data.X), len(study.splits[0].train), len(path.values)
+    if 2 * n_train < n:  # Most of each fold's weights would be zeros.
+        return False
+    if n * n_values <= _FEW_ROWS and n * n_outputs <= _FEW_COEFFICIENTS:
+        return True
+    if has_fold_gamma(path.estimator) and n > _CACHED_ROWS and not has_long_rows(study.data.X):
+        return False
+    if n_train >= _NEARLY_ALL * n or _is_costly(study, path.estimator):
+        return True
+    return n_outputs == n_values == 1 and not has_fold_gamma(path.estimator)
+
+
+def _is_costly(study: Study, estimator: Any) -> bool:
+    """Whether K is worth storing, has room, and is not served by a table of distances."""
+    X, n = study.data.X, count_rows(study.data.X)
+    has_room = 8 * n * n <= study.budget / 2
+    return estimator.kernel == "linear" and has_room and has_long_rows(X, n / _ROWS_PER_FEATURE)
 
 
 class SharedRows:
@@ -126,10 +150,7 @@ class SharedRows:
         matrix: KernelMatrix = formula
         if self.table and self.table.is_accurate_for(formula.gamma):
             matrix = self.table.matrix(formula, self.table.places)
-        is_costly = source is None and formula.row_length >= LEAST_ROW_LENGTH
-        if has_fold_gamma(outline) or not (
-            n <= _WHOLE_ROWS or (is_costly and 8 * n * n <= self.study.budget / 2)
-        ):
+        if has_fold_gamma(outline) or not (n <= _FEW_ROWS or _is_costly(self.study, outline)):
             return matrix
         rows, evaluator = np.arange(n), matrix.evaluator(False, self.n_threads, self.monitor)
         return StoredMatrix(evaluator.block(rows, rows, symmetric=True), source=formula)

@@ -1,5 +1,6 @@
 """Which tables of distances a search keeps. That depends on sizes alone, so results repeat."""
 
+import math
 import threading
 from collections import Counter
 from collections.abc import Callable
@@ -9,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import is_classifier
 
+from fastsvm._estimators.callable_kernel import count_rows
 from fastsvm._kernels.distances import SOURCES, Table
 from fastsvm._kernels.table import needs_non_negative
 from fastsvm._runtime.arrays import Indices, Matrix
@@ -16,7 +18,7 @@ from fastsvm._runtime.threads import Monitor
 from fastsvm._search.plan import Group
 
 # With shorter rows, reading a distance is no quicker than computing it.
-LEAST_ROW_LENGTH = 64
+_LEAST_ROW_LENGTH = 64
 # The paths must between them span this many times the table's entries.
 _LEAST_USE = 2.5
 _building = threading.Lock()  # A worker of a cluster runs several jobs at once.
@@ -29,6 +31,11 @@ def source_of(estimator: Any) -> str | None:
 
 def has_fold_gamma(estimator: Any) -> bool:
     return source_of(estimator) is not None and estimator.gamma == "scale"
+
+
+def has_long_rows(X: Any, least: float = 0) -> bool:
+    n_values = X.nnz if sp.issparse(X) else math.prod(getattr(X, "shape", [0]))
+    return bool(n_values >= max(least, _LEAST_ROW_LENGTH) * count_rows(X))
 
 
 class Tables:
@@ -66,12 +73,11 @@ class Tables:
             ]
             if wanted := wanted[: int(self.budget // (8 * n**2))]:
                 X = get_rows()
-                is_long = (X.nnz / n if sp.issparse(X) else X.shape[1]) >= LEAST_ROW_LENGTH
                 order = _by_class(y, n) if is_classifier(paths[0].estimator) else np.arange(n)
                 self.tables = {
                     name: Table(name, X, order, n_threads, monitor)
                     for name in wanted
-                    if (is_long or name in needed)
+                    if (has_long_rows(X) or name in needed)
                     and not (needs_non_negative(name) and X.min() < 0)
                 }
             self.group = group
