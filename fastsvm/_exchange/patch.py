@@ -22,7 +22,7 @@ import sklearn
 from joblib.parallel import BatchedCalls
 from sklearn import svm
 from sklearn.svm._base import BaseLibSVM, BaseSVC
-from sklearn.utils import check_random_state
+from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.metaestimators import available_if
 
 from fastsvm._estimators.blockwise import is_dask_array
@@ -85,6 +85,8 @@ def _fitted(model: Any, X: Any, y: Any, sample_weight: Any) -> dict[str, Any]:
         # The same one draw, so that the rest of a seeded program gets the same numbers.
         seed = check_random_state(model.random_state).randint(np.iinfo("i").max)
         parameters |= {"random_state": seed} if "random_state" in parameters else {}
+    if not (type(y) is np.ndarray and y.ndim == 1):  # fastsvm would take several columns.
+        y = column_or_1d(y, warn=True)
     rows, kept = np.asarray(X) if is_dask_array(X) else X, {}
     if callable(parameters.get("kernel")):  # It may be right only for the whole training set.
         rows, parameters["kernel"] = dense(model.kernel(X, X)), "precomputed"
@@ -98,10 +100,7 @@ def _fitted(model: Any, X: Any, y: Any, sample_weight: Any) -> dict[str, Any]:
 def _fit_by_fastsvm(original: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(original)
     def fit(self: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
-        reason = _obstacle(self)
-        if len(shape := getattr(y, "shape", None) or np.shape(y)) > 1 and shape[1:] != (1,):
-            reason = "y has several columns"
-        if reason is None:
+        if (reason := _obstacle(self)) is None:
             try:
                 fitted = _fitted(self, X, y, sample_weight)
             except (ValueError, TypeError) as error:  # The program may expect scikit-learn's own.

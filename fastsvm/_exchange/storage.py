@@ -10,7 +10,6 @@ from sklearn.utils.validation import check_is_fitted
 from fastsvm._estimators.callable_kernel import count_rows, evaluate, take_rows
 from fastsvm._estimators.tunable_kernel import TunableKernel
 from fastsvm._exchange.state import ESTIMATORS, assemble, checked_state, class_named
-from fastsvm._exchange.wrappers import put_together, take_apart
 from fastsvm._files.archive import read_archive, unreadable, write_archive
 from fastsvm._files.streams import File
 from fastsvm._runtime.arrays import Floats, dense
@@ -108,6 +107,8 @@ def save(model: Any, file: File) -> None:
         if _is_ours(model):
             contents = _record(model)
         else:
+            from fastsvm._exchange.wrappers import take_apart  # It imports much of scikit-learn.
+
             shell, parts = take_apart(model, _is_ours)
             contents = {"wrapper": shell, "parts": [_record(part) for part in parts]}
         write_archive(file, {"version": __version__, **contents})
@@ -146,6 +147,8 @@ def load(
         if "wrapper" not in contents:
             check_is_fitted(parts[0])
             return parts[0]
+        from fastsvm._exchange.wrappers import put_together
+
         return put_together(contents["wrapper"], parts, trusted)
     except (ImportError, MemoryError):
         raise

@@ -15,7 +15,7 @@ import scipy.sparse as sp
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 import fastsvm
 from fastsvm._exchange import patch
@@ -63,6 +63,12 @@ def test_a_patched_model_has_our_fit_and_nothing_of_ours(name, convert, blobs, c
         theirs = sklearn.clone(model).set_params(tol=9).fit(X, y)
     assert vars(theirs).keys() - vars(model).keys() <= {"_num_iter"}
     assert model.get_params() == theirs.get_params() | {"tol": model.tol}
+
+
+def test_a_column_of_targets_warns_as_it_did(blobs, caplog):
+    with pytest.warns(DataConversionWarning):
+        assert svm.SVR().fit(blobs[0], blobs[2][:, None]).predict(blobs[0]).shape == (120,)
+    assert "SVR.fit ran in fastsvm" in caplog.text
 
 
 def test_a_changed_model_predicts_as_it_now_is(blobs):
