@@ -29,10 +29,9 @@ def fit_detectors(
     def train(trainer: Trainer, _: int) -> KernelModel:
         trainer.load(rows)
         outcome = trainer.solve(problem, None if task.start is None else task.start[0, rows])
-        # Rows on the boundary must count as inliers, whatever the rounding, for nu to bound the
-        # share of outliers. This moves the intercept by less than tol.
-        errors = trainer.auditor.rate * matrix.error_scale[rows] + 64 * outcome["noise"]
-        slopes = trainer.product + problem.linear - np.minimum(errors, trainer.tolerance / 10)
+        # Rows on the boundary must count as inliers, for nu to bound the share of outliers, also
+        # once they or the model are rounded to float32. This moves the intercept by less than tol.
+        slopes = trainer.product + problem.linear - trainer.tolerance / 10
         lowest = slopes.min(where=trainer.alpha[0] < weight, initial=math.inf)
         intercept = np.array([outcome["intercept"]])
         if outcome["stop"] != Stop.FAILED:

@@ -16,7 +16,7 @@ from fastsvm import SVC, SVR
 from wrapped import WRAPPED, fitted, scaled
 
 # skl2onnx 1.20 cannot be imported beside scikit-learn 1.10.
-pytest.importorskip("skl2onnx", exc_type=ImportError)
+skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
 onnxruntime = pytest.importorskip("onnxruntime")
 METHODS = {"probabilities": "predict_proba", "scores": "decision_function"}
 
@@ -100,6 +100,17 @@ def test_rows_on_a_one_class_boundary_stay_inliers(nu):
     model = fastsvm.OneClassSVM(nu=nu, tol=1e-6).fit(X)
     assert np.sum(np.abs(model.decision_function(X)) < 1e-5) > 3
     assert_exported(model, X, 1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("seed", range(12))
+def test_rounding_to_float32_leaves_the_boundary_rows_inliers(seed):
+    X = np.random.default_rng(seed).normal(size=(40 + 10 * seed, 3)) * 3 + 5
+    model, rows = scaled(fastsvm.OneClassSVM(nu=0.2)).fit(X), X.astype(np.float32)
+    assert_array_equal(outputs(model, rows)["label"], model.predict(X))
+    graph = skl2onnx.to_onnx(fastsvm.to_sklearn(model), rows[:1])
+    labels = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"X": rows})[0]
+    assert_array_equal(labels.ravel(), model.predict(X))
 
 
 def test_what_cannot_be_exported_is_refused_by_name(blobs):
