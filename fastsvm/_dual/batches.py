@@ -9,24 +9,33 @@ from fastsvm._dual.batch import run_batch
 from fastsvm._dual.continuation import follow
 from fastsvm._dual.problem import DualProblem, Solved
 from fastsvm._dual.solver import TRUSTED_ROUNDING, Stop
-from fastsvm._dual.trainer import SMALL, SMALL_TARGET, Trainer
+from fastsvm._dual.trainer import SMALL, SMALL_TARGET, TARGET, Trainer
 from fastsvm._dual.variables import feasible_point
+from fastsvm._kernels.matrices import KernelMatrix
 from fastsvm._runtime.arrays import Floats, Indices
 
-_ROWS_PER_BATCH = 4096
+_ROWS_PER_BATCH = 8192
+# Stored values leave no float32 solution to check, so larger problems need no Python either.
+_LARGEST_STORED = 1024
 # A small problem that needs more cycles than this goes to the trainer, which has other methods.
 _MOST_WORK = 3e7
 # The folds of a problem that has stalled will stall too, and get this share of its budget.
 _EFFORT_AFTER_STALL = 0.1
 
 
-def group(sizes: Indices, *, alone: bool = False) -> list[Indices]:
-    """Split problems into batches: the large ones alone and first, then the small ones."""
-    order = np.argsort(-sizes, kind="stable")
-    n_large = len(sizes) if alone else int(np.count_nonzero(sizes > SMALL))
-    step = _ROWS_PER_BATCH // int(sizes[order[n_large]]) if n_large < len(sizes) else 1
-    edges = [*range(n_large), *range(n_large, len(sizes), step), len(sizes)]
-    return [order[edges[k] : edges[k + 1]] for k in range(len(edges) - 1)]
+def _largest_in_batch(matrix: KernelMatrix) -> int:
+    return _LARGEST_STORED if matrix.is_stored and not matrix.allows_float32 else SMALL
+
+
+def group(problems: Indices, sizes: Indices, matrix: KernelMatrix, *, alone: bool) -> list[Indices]:
+    """Split problems into batches: the large ones alone and first, then the small ones. Those of
+    size zero are left out."""
+    sizes, limit = sizes[problems], 0 if alone else _largest_in_batch(matrix)
+    order = (-sizes).argsort(kind="stable")
+    n, n_large = np.count_nonzero(sizes), np.count_nonzero(sizes > limit)
+    step = _ROWS_PER_BATCH // int(sizes[order[n_large]]) if n_large < n else 1
+    edges, problems = [*range(n_large), *range(n_large, n, step), n], problems[order]
+    return [problems[edges[k] : edges[k + 1]] for k in range(len(edges) - 1)]
 
 
 class Batch:
@@ -35,7 +44,7 @@ class Batch:
     def __init__(self, trainer: Trainer, samples: Indices, starts: Indices | None = None) -> None:
         self.trainer, self.samples = trainer, samples
         self.starts = np.array([0, len(samples)]) if starts is None else starts
-        self.is_small = starts is not None and starts[1] <= SMALL
+        self.is_small = starts is not None and starts[1] <= _largest_in_batch(trainer.matrix)
         self.stalled: set[int] = set()
         if not self.is_small:
             trainer.load(samples)  # Once, so that every problem on these rows shares the cache.
@@ -61,7 +70,7 @@ class Batch:
         alpha = np.zeros(problem.bound.shape) if near is None else np.maximum([near, -near], 0)
         pending = list(range(len(starts) - 1))
         if self.is_small and start is None and not hard:
-            target = SMALL_TARGET * tol
+            target = (SMALL_TARGET if starts[1] <= SMALL else TARGET) * tol
             run_batch(
                 trainer,
                 problem,

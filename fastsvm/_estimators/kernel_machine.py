@@ -207,7 +207,12 @@ class KernelMachine(KernelModelSVM):
         else:
             self.support_vectors_ = _copy_rows(X, support, n_threads)
         self.__dict__.pop("_imported", None)
-        self._model = with_vectors(model, matrix, *self._kernel_and_vectors(), n_threads)
+        self._model = with_vectors(
+            model._replace(outcomes=None, factors=None),
+            matrix,
+            *self._kernel_and_vectors(),
+            n_threads,
+        )
         self.intercept_, self._centre = self._sign * self._model.intercept, matrix.centre
 
     def _kernel_and_vectors(self) -> tuple[Any, Any]:

@@ -57,6 +57,7 @@ class KernelMatrix:
     error_scale: Floats
     allows_float32 = False
     allows_threads = True
+    is_stored = False  # Its float64 entries are read, not computed.
     uses_blas = False
     rank = np.inf  # A bound on it, if the features are at hand.
     centre: Floats | None = None  # What was taken from every row, if that moves the intercept.
@@ -88,6 +89,7 @@ class StoredMatrix(KernelMatrix):
         kernel: Kernel | None = None,
     ) -> None:
         self.values, self.source, self.kernel = values, source, kernel
+        self.is_stored = source is None or values.dtype == np.float64
         self.places = np.arange(len(values)) if places is None else places
         if source is None:
             self.diagonal = values.diagonal().astype(np.float64)

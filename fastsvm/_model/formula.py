@@ -115,8 +115,8 @@ class FormulaExpansion(Expansion):
         n, matrix = queries.n_samples, self.matrix
         if n <= FEW or self._tile_weights is None:
             blocks = self._blocks(queries, single, n_threads, monitor)
-            sums = [self._weigh(kernel, n_threads) for _, kernel in blocks]
-            return sums[0] if len(sums) == 1 else np.hstack(sums)
+            parts = [self._weigh(kernel, n_threads) for _, kernel in blocks]
+            return parts[0] if len(parts) == 1 else np.hstack(parts)
         evaluator = matrix.evaluator(single, n_threads, monitor, columns=queries)
         with single_blas_thread() if matrix.uses_blas else nullcontext():
             sums = evaluator.product(np.arange(self.n_vectors), np.arange(n), self._tile_weights)

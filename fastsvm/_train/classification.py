@@ -14,10 +14,10 @@ from fastsvm._model.pairs import MAX_CLASSES
 from fastsvm._runtime.arrays import Floats, Indices
 from fastsvm._runtime.threads import Monitor
 from fastsvm._train import formulations
+from fastsvm._train.class_blocks import ClassBlockMatrix, shared_by_pairs
 from fastsvm._train.pairs import Pairs
 from fastsvm._train.platt import calibrate
 from fastsvm._train.schedule import train_all
-from fastsvm._train.shared_matrix import shared_by_pairs
 from fastsvm._train.task import Task
 
 _ONE_CLASS = "all samples with positive weights belong to the same class"
@@ -80,16 +80,16 @@ def _fit_pairs(
     pair_Cs: Floats | None = None,
 ) -> list[KernelModel]:
     pairs, Cs = Pairs(task.targets, task.n_classes, task.weights), np.array(task.Cs)
-    batches, hard = group(pairs.sizes, alone=len(Cs) > 1), math.isinf(task.first_C)
-    outcomes = np.zeros((len(Cs), len(pairs.classes)), OUTCOME)
-    outcomes["intercept"] = np.sign(np.subtract(*pairs.pair_counts.T))  # No weight, no wins.
-    factors = np.ones(len(pairs.classes))
-    sigmoids = None if task.folds is None else np.zeros((len(Cs), 2, len(pairs.classes)))
+    hard, is_path, n_pairs = math.isinf(task.first_C), len(Cs) > 1, len(pairs.sizes)
+    outcomes, factors = np.zeros((len(Cs), n_pairs), OUTCOME), np.ones(n_pairs)
+    if not pairs.counts.all():  # No weight, no wins.
+        outcomes["intercept"] = np.sign(np.subtract(*pairs.counts[pairs.classes].T))
+    sigmoids = None if task.folds is None else np.zeros((len(Cs), 2, n_pairs))
+    dual_coef = np.zeros((len(Cs), task.n_classes - 1, len(pairs.by_class)))
+    start = None if task.start is None else task.start[:, pairs.by_class].ravel()
 
-    def train(trainer: Trainer, index: int) -> tuple[Indices, Indices, Floats]:
-        """Return the support vectors of a batch of pairs, and their places and coefficients."""
-        chosen, sizes = pairs.live[batches[index]], pairs.sizes[batches[index]]
-        rows, starts, positive, places = pairs.members(chosen)
+    def train_batch(trainer: Trainer, chosen: Indices) -> None:
+        (rows, starts, positive, places), sizes = pairs.members(chosen), pairs.sizes[chosen]
         limit = formulations.costs(task.first_C, task.weights[rows])
         if pair_Cs is not None:
             limit *= pair_Cs[chosen].repeat(sizes)
@@ -113,7 +113,7 @@ def _fit_pairs(
             np.maximum(full.outcomes["stop"], partial.outcomes["stop"], out=full.outcomes["stop"])
             return decision_values(partial)
 
-        full = solve(limit, None, None if task.start is None else task.start[places, rows])
+        full = solve(limit, None, None if start is None else start[places])
         if task.folds is not None and sigmoids is not None:
             values = decision_values(full)
             sigmoids[..., chosen] = calibrate(task.folds, rows, positive, starts, values, refit)
@@ -121,17 +121,22 @@ def _fit_pairs(
         if task.nu is not None:
             factors[chosen] = margin_factors(full.outcomes[0])
             betas *= factors[chosen].repeat(sizes)
-        used = np.flatnonzero(betas.any(axis=0))
-        return rows[used], places[used], betas[:, used]
+        dual_coef.reshape(len(Cs), -1)[:, places] = betas
+
+    def train(trainer: Trainer, index: int) -> None:
+        if not isinstance(matrix, ClassBlockMatrix):
+            return train_batch(trainer, batches[index])
+        for chosen in group(matrix.pairs_of_tile(index), pairs.sizes, matrix, alone=is_path):
+            train_batch(trainer, chosen)
 
     matrix = matrix.restricted(pairs.by_class)
-    if len(Cs) == 1:
-        matrix, settings = shared_by_pairs(matrix, pairs, settings, monitor)
-    largest = int(pairs.sizes.max())
-    results = train_all(
-        train, len(batches), largest, matrix, settings, monitor, for_paths=len(Cs) > 1
-    )
-    support, n_support, dual_coef = pairs.assemble(results)
+    matrix, settings = shared_by_pairs(matrix, pairs, settings, monitor)
+    if isinstance(matrix, ClassBlockMatrix):
+        n_tasks = matrix.n_tiles
+    else:
+        n_tasks = len(batches := group(np.arange(n_pairs), pairs.sizes, matrix, alone=is_path))
+    train_all(train, n_tasks, int(pairs.sizes.max()), matrix, settings, monitor, for_paths=is_path)
+    support, n_support, dual_coef = pairs.keep_support(dual_coef)
     if task.nu is not None:
         outcomes["intercept"] *= factors
         outcomes["squared_norm"] *= factors**2

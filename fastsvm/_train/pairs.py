@@ -1,47 +1,50 @@
 """The rows of each pair of classes, and the way from their solutions to `dual_coef`."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from fastsvm._runtime.arrays import Floats, Indices
+from fastsvm._train.members import list_members, list_pairs
+
+_ENTRIES_AT_ONCE = 1 << 20
+
+
+class Members(NamedTuple):
+    """The rows of some pairs, end to end."""
+
+    rows: Indices
+    starts: Indices  # Of each pair.
+    positive: NDArray[np.bool_]  # Whether a row is of its pair's first class.
+    places: Indices  # In a flattened `dual_coef` with a column for each row of `Pairs.by_class`.
 
 
 class Pairs:
-    """The rows of each pair of classes. A pair is `live` if both classes have weight."""
-
     def __init__(self, labels: Indices, n_classes: int, weights: Floats) -> None:
-        by_class = np.argsort(labels, kind="stable")
-        self.labels, self.by_class = labels, by_class[weights[by_class] > 0]
-        self.counts = np.bincount(labels[self.by_class], minlength=n_classes)
-        self.class_ends = self.counts.cumsum()
-        self.classes = np.array((np.arange(n_classes)[:, None] < np.arange(n_classes)).nonzero()).T
-        self.pair_counts = self.counts[self.classes]
-        self.live = self.pair_counts.min(axis=1).nonzero()[0]
-        self.sizes = self.pair_counts[self.live].sum(axis=1)
+        # A pair's size is zero unless both its classes have weight.
+        self.by_class, self.class_starts, self.classes, self.sizes = list_pairs(
+            labels, n_classes, weights
+        )
+        self.counts = self.class_starts[1:] - self.class_starts[:-1]
 
-    def members(self, chosen: Indices) -> tuple[Indices, Indices, NDArray[np.bool_], Indices]:
-        """These pairs' rows, end to end; where each pair starts; and for each row, whether it is
-        positive and its place in `dual_coef`."""
-        classes = self.classes[chosen]
-        lengths = self.counts[classes].ravel()
-        ends = lengths.cumsum()
-        shifts = (self.class_ends[classes].ravel() - ends).repeat(lengths)
-        own, other = classes.ravel().repeat(lengths), classes[:, ::-1].ravel().repeat(lengths)
-        positive = own < other
-        starts = np.concatenate([[0], ends[1::2]])
-        return self.by_class[np.arange(ends[-1]) + shifts], starts, positive, other - positive
+    def members(self, chosen: Indices) -> Members:
+        return Members(*list_members(self.by_class, self.class_starts, self.classes, chosen))
 
-    def assemble(
-        self, results: list[tuple[Indices, Indices, Floats]]
-    ) -> tuple[Indices, Indices, Floats]:
-        """`support`, `n_support` and `dual_coef`, from support vectors with their places and
-        coefficients. Any leading axes of the coefficients are kept."""
-        column_of = np.zeros(len(self.labels), dtype=np.intp)
-        for rows, _, _ in results:
-            column_of[rows] = 1
-        support = self.by_class[column_of[self.by_class] > 0]
-        column_of[support] = np.arange(len(support))
-        dual_coef = np.zeros((*results[0][2].shape[:-1], len(self.counts) - 1, len(support)))
-        for rows, places, beta in results:
-            dual_coef[..., places, column_of[rows]] = beta
-        return support, np.bincount(self.labels[support], minlength=len(self.counts)), dual_coef
+    def keep_support(self, dual_coef: Floats) -> tuple[Indices, Indices, Floats]:
+        """`support`, `n_support` and the columns of `dual_coef` that are in use.
+
+        They are moved up in place, since with many classes a copy would double a fit's memory.
+        """
+        n_steps, n_lines, n = dual_coef.shape
+        lines = dual_coef.reshape(-1, n)
+        used = np.logical_or.reduce(lines).nonzero()[0]
+        if len(used) < n:
+            flat, height = lines.reshape(-1), _ENTRIES_AT_ONCE // n + 1
+            for first in range(0, len(lines), height):
+                kept = lines[first : first + height].take(used, axis=1).ravel()
+                flat[first * len(used) :][: len(kept)] = kept
+            del lines, flat
+            dual_coef.resize((n_steps, n_lines, len(used)), refcheck=False)
+        ends = used.searchsorted(self.class_starts)
+        return self.by_class[used], ends[1:] - ends[:-1], dual_coef
