@@ -39,8 +39,10 @@ from fastsvm._runtime.arrays import dense
 TESTED_RELEASES = ("1.6", "1.7", "1.8", "1.9", "1.10")
 # What a subclass may redefine without changing how its base class fits or predicts.
 _HARMLESS = {"_parameter_constraints", "_abc_impl", "_more_tags", "_estimator_type"}
-# Small enough to compare at each prediction, so that a change made in place is seen.
-_WATCHED = ("_intercept_", "_n_support", "_dual_coef_", "_probA", "_probB")
+# A twin would miss a change made in place to these. Each is compared at every prediction, or if
+# that would be slow, made read-only.
+_WATCHED = ("_intercept_", "_n_support", "_dual_coef_", "_probA", "_probB", "support_vectors_")
+_MOST_COMPARED_BYTES = 1 << 15
 _OF_COLUMNS = ("n_features_in_", "feature_names_in_")
 _ABSENT = object()
 
@@ -49,8 +51,9 @@ _undo: list[Callable[[], None]] = []
 
 
 class _Twin(NamedTuple):
-    estimator: Any  # None if scikit-learn has to predict.
+    estimator: Any
     attributes: tuple[Any, ...]
+    compared: list[Any]
     contents: list[bytes]
 
 
@@ -63,15 +66,16 @@ def _name_of(kind: Any) -> str | None:
     if (name := sklearn_name(kind)) is None or kind.__eq__ is not object.__eq__:
         return None
     base = getattr(svm, name)
-    private = {key for key in dir(base) if key.startswith("_") and not key.endswith("__")}
+    inner = {key for key in dir(base) if key.startswith("_") and not key.endswith("__")}
+    inner = inner - _HARMLESS | {"decision_function"}  # Some of scikit-learn's `predict`s call it.
     added = (parent for parent in kind.__mro__ if parent not in base.__mro__)
-    return None if any(private - _HARMLESS & vars(parent).keys() for parent in added) else name
+    return None if any(inner & vars(parent).keys() for parent in added) else name
 
 
 def _obstacle(model: Any) -> str | None:
     """Why fastsvm would not do what scikit-learn does with this model, if there is a reason."""
     if _name_of(model.__class__) is None:
-        return "it is a subclass that replaces private methods"
+        return "it is a subclass that replaces inner methods"
     if isinstance(model, svm.NuSVC) and model.class_weight is not None:
         return "scikit-learn's NuSVC ignores class_weight, and fastsvm's does not"
     return None
@@ -119,11 +123,6 @@ def _fit_by_fastsvm(original: Callable[..., Any]) -> Callable[..., Any]:
     return fit
 
 
-def _contents(model: Any) -> list[bytes]:
-    arrays = map(vars(model).get, _WATCHED)
-    return [(a if isinstance(a, np.ndarray) else a.data).tobytes() for a in arrays if a is not None]
-
-
 def _twin_of(model: Any) -> Any:
     if _name_of(model.__class__) is None:
         return None
@@ -132,21 +131,24 @@ def _twin_of(model: Any) -> Any:
         twin is not None
         and len(attributes) == len(twin.attributes)
         and all(map(operator.is_, attributes, twin.attributes))
-        and _contents(model) == twin.contents
+        and [array.tobytes() for array in twin.compared] == twin.contents
     ):
         return twin.estimator
     try:
         if callable(getattr(model, "kernel", None)):
             raise ValueError("its kernel function is owed the whole training set")
-        estimator, contents = one_from_sklearn(model), _contents(model)
+        estimator = one_from_sklearn(model)
     except (ValueError, TypeError, AttributeError) as error:
         _logger.info("%s predicts in scikit-learn: %s", type(model).__name__, error)
         return None
-    if (vectors := getattr(model, "support_vectors_", None)) is not None:
-        # These are too large to watch, and the twin would miss a change made in place.
-        (vectors.data if sp.issparse(vectors) else vectors).flags.writeable = False
+    compared = []
+    for value in (vars(model)[name] for name in _WATCHED if name in vars(model)):
+        if (array := value.data if sp.issparse(value) else value).nbytes > _MOST_COMPARED_BYTES:
+            array.flags.writeable = False
+        else:
+            compared.append(array)
     _logger.debug("%s predicts in fastsvm", type(model).__name__)
-    _twins[model] = _Twin(estimator, attributes, contents)
+    _twins[model] = _Twin(estimator, attributes, compared, [array.tobytes() for array in compared])
     return estimator
 
 

@@ -80,6 +80,7 @@ def test_a_changed_model_predicts_as_it_now_is(blobs):
         lambda: model._intercept_.__iadd__(1),
         lambda: model.dual_coef_.__imul__(3),
         lambda: setattr(model, "support_vectors_", model.support_vectors_ + 1),
+        lambda: model.support_vectors_.__imul__(2),
         lambda: model.fit(X[:50], y[:50]),
         lambda: linear.coef_.__imul__(-1),
         lambda: linear.intercept_.__iadd__([1, 0, 0, 0]),
@@ -89,6 +90,7 @@ def test_a_changed_model_predicts_as_it_now_is(blobs):
         change()
         assert_predicts_as_sklearn(model, X)
         assert_predicts_as_sklearn(linear, X)
+    model.fit(np.tile(X, 20), y).predict(np.ones((1, 100)))
     with pytest.raises(ValueError, match="read-only"):
         model.support_vectors_[0] = 0
 
@@ -115,9 +117,14 @@ class Doubled(svm.SVC):
         return 2 * X
 
 
+class Cautious(svm.LinearSVC):
+    def decision_function(self, X):
+        return super().decision_function(X) - [0, 0, 0, 9]
+
+
 def test_what_would_differ_is_left_to_scikit_learn(blobs, caplog):
     X, y, _ = blobs
-    for model in (Doubled(), svm.NuSVC(class_weight={7: 2})):
+    for model in (Doubled(), Cautious(), svm.NuSVC(class_weight={7: 2})):
         caplog.clear()
         found = model.fit(X, y).decision_function(X), model.predict(X)
         assert ".fit runs in scikit-learn" in caplog.text
