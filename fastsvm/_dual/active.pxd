@@ -34,6 +34,9 @@ cdef class ActiveSet:
     cdef int shrink(self) except -1 nogil
     cdef int restore(self) except -1 nogil
     cdef int cache_all(self) except -1 nogil
+    cdef void add_rows(
+        self, void** rows, const double* weights, Py_ssize_t n_rows, Py_ssize_t n, double* totals
+    ) noexcept nogil
     cdef int add_steps(
         self, const Py_ssize_t* moved, const double* steps, Py_ssize_t n, bint cache_rows
     ) except -1 nogil

@@ -91,7 +91,7 @@ cdef class ActiveSet:
         self.n_levels += 1
         self.level_size[self.n_levels] = self.n = n_kept
         if self.is_costly:
-            self.cache.keep_columns(kept, n_kept)
+            self.cache.keep_columns(kept, n_kept, self.n_threads)
         else:
             self.cache.clear(n_kept, self.evaluator.itemsize)
         return 0
@@ -132,6 +132,15 @@ cdef class ActiveSet:
         cdef const Py_ssize_t* samples = &self.samples[0]
         return self.evaluator.compute_block(samples, self.n, samples, self.n, rows, True)
 
+    cdef void add_rows(
+        self, void** rows, const double* weights, Py_ssize_t n_rows, Py_ssize_t n, double* totals
+    ) noexcept nogil:
+        """totals[:n] += weights @ rows, for rows of K that are in memory."""
+        cdef int n_threads = threads_for(0.5 * n_rows * n, self.n_threads)
+        cdef Py_ssize_t length = min(CACHED_PIECE, round_up((n + n_threads - 1) // n_threads, 64))
+        cdef CachedProduct product = CachedProduct(self.cache.loops, rows, weights, n_rows, totals)
+        parallel_chunks(add_cached, &product, n, length if n_threads > 1 else n, n_threads)
+
     cdef int add_steps(
         self, const Py_ssize_t* moved, const double* steps, Py_ssize_t n, bint cache_rows
     ) except -1 nogil:
@@ -164,10 +173,7 @@ cdef class ActiveSet:
             missed + n_hits, weights + n_hits, n_misses, &self.samples[0], self.n, change,
             rows + n_hits if cache_rows else NULL,
         )
-        cdef int n_threads = threads_for(0.5 * n_hits * self.n, self.n_threads)
-        cdef Py_ssize_t length = min(CACHED_PIECE, round_up(self.n // n_threads + 1, 64))
-        cdef CachedProduct hits = CachedProduct(self.cache.loops, rows, weights, n_hits, change)
-        parallel_chunks(add_cached, &hits, self.n, length if n_threads > 1 else self.n, n_threads)
+        self.add_rows(rows, weights, n_hits, self.n, change)
         self.n_cached_entries += <double>n_hits * self.n
         for k in range(self.n):
             self.variables.product[self.order[k]] += change[k]

@@ -3,6 +3,9 @@ cimport cython
 from fastsvm._kernels.loops cimport KernelLoops
 
 
+cdef object aligned_bytes(Py_ssize_t n)
+
+
 @cython.final
 cdef class RowCache:
     cdef unsigned char[::1] pool
@@ -17,4 +20,6 @@ cdef class RowCache:
     cdef void make_newest(self, Py_ssize_t slot) noexcept nogil
     cdef void* find(self, Py_ssize_t row) noexcept nogil
     cdef void* claim(self, Py_ssize_t row) noexcept nogil
-    cdef void keep_columns(self, const Py_ssize_t* positions, Py_ssize_t n) noexcept nogil
+    cdef void keep_columns(
+        self, const Py_ssize_t* positions, Py_ssize_t n, int n_threads
+    ) noexcept nogil

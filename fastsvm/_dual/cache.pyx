@@ -5,6 +5,7 @@ cimport cython
 from fastsvm._runtime.buffer cimport round_up
 from fastsvm._kernels.evaluator cimport ROW_PADDING, gather
 from fastsvm._kernels.loops cimport loops_table
+from fastsvm._runtime.thread_pool cimport parallel_for
 
 import numpy as np
 
@@ -14,6 +15,31 @@ cdef Py_ssize_t CACHE_LINE = 64
 cdef object kernel_loops = simd.load("_kernels.simd.kernel_loops")
 cdef KernelLoops* single_loops = <KernelLoops*>loops_table(kernel_loops, True)
 cdef KernelLoops* double_loops = <KernelLoops*>loops_table(kernel_loops, False)
+
+
+cdef object aligned_bytes(Py_ssize_t n):
+    """Untouched memory that starts on a cache line. For a large array NumPy asks for huge pages,
+    in which rows are much quicker to reach at random."""
+    memory = np.empty(n + CACHE_LINE, dtype=np.uint8)
+    cdef unsigned char[::1] view = memory
+    cdef Py_ssize_t skip = CACHE_LINE - <size_t>&view[0] % CACHE_LINE
+    return memory[skip:skip + n]
+
+
+cdef struct Shortening:
+    unsigned char* pool
+    Py_ssize_t first_slot, old_bytes, new_bytes, itemsize, n
+    const Py_ssize_t* positions
+
+
+cdef void shorten(void* context, Py_ssize_t first, Py_ssize_t stop, int worker) noexcept nogil:
+    cdef Shortening* rows = <Shortening*>context
+    cdef Py_ssize_t slot
+    for slot in range(rows.first_slot + first, rows.first_slot + stop):
+        gather(
+            rows.pool + slot * rows.old_bytes, rows.positions, rows.n, rows.itemsize,
+            rows.pool + slot * rows.new_bytes,
+        )
 
 
 @cython.final
@@ -26,10 +52,7 @@ cdef class RowCache:
 
     def __init__(self, Py_ssize_t n_bytes, Py_ssize_t n_rows):
         """Serve the rows 0 to n_rows - 1. `clear` must follow, to set their length."""
-        pool = np.empty(n_bytes + CACHE_LINE, dtype=np.uint8)
-        self.pool = pool
-        cdef Py_ssize_t skip = CACHE_LINE - <size_t>&self.pool[0] % CACHE_LINE
-        self.pool = pool[skip:skip + n_bytes]
+        self.pool = aligned_bytes(n_bytes)
         links = np.empty((5, n_rows + 1), dtype=np.intp)
         self.slot_of, self.owner, self.last_round, self.newer, self.older = links
         self.slot_of[:] = -1
@@ -89,9 +112,18 @@ cdef class RowCache:
         self.make_newest(slot)
         return self.address(slot)
 
-    cdef void keep_columns(self, const Py_ssize_t* positions, Py_ssize_t n) noexcept nogil:
+    cdef void keep_columns(
+        self, const Py_ssize_t* positions, Py_ssize_t n, int n_threads
+    ) noexcept nogil:
         """Shorten every row to these increasing positions, which makes room for more rows."""
-        cdef Py_ssize_t old_bytes = self.row_bytes, slot
+        cdef Py_ssize_t old_bytes = self.row_bytes, stop
         self.set_row_length(n)
-        for slot in range(self.n_used):
-            gather(&self.pool[slot * old_bytes], positions, n, self.itemsize, self.address(slot))
+        cdef Shortening rows = Shortening(
+            &self.pool[0], 0, old_bytes, self.row_bytes, self.itemsize, n, positions
+        )
+        while rows.first_slot < self.n_used:
+            # These rows land before the first of them begins, so they can move in any order.
+            stop = rows.first_slot * old_bytes // self.row_bytes
+            stop = min(max(stop, rows.first_slot + 1), self.n_used)
+            parallel_for(shorten, &rows, stop - rows.first_slot, n, n_threads)
+            rows.first_slot = stop

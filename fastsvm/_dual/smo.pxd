@@ -14,7 +14,8 @@ cdef class Block:
     cdef Momentum momentum
     cdef const double[::1] diagonal
     cdef SmoLoops* loops[2]
-    cdef Buffer storage, vectors, pointers, effects
+    cdef unsigned char[::1] storage
+    cdef Buffer vectors, pointers, effects
     cdef void** rows
     cdef Py_ssize_t* samples
     cdef Py_ssize_t row_bytes, n_stored

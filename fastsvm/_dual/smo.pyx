@@ -12,6 +12,7 @@ from libc.stdlib cimport free
 from libc.string cimport memset
 
 from fastsvm._runtime.buffer cimport require, reserve, round_up
+from fastsvm._dual.cache cimport aligned_bytes
 from fastsvm._kernels.evaluator cimport ROW_PADDING, gather
 from fastsvm._runtime.thread_pool cimport parallel_for
 from fastsvm._kernels.loops cimport loops_table, real
@@ -37,14 +38,14 @@ cdef void gather_rows(void* context, Py_ssize_t first, Py_ssize_t stop, int work
 
 @cython.final
 cdef class Block:
-    def __init__(self, ActiveSet active, WorkingSet members, Momentum momentum, diagonal):
+    def __init__(self, ActiveSet active, WorkingSet members, Momentum momentum, diagonal, n_bytes):
+        self.storage = aligned_bytes(n_bytes)
         self.active, self.working_set = active, members
         self.momentum, self.diagonal = momentum, diagonal
         self.loops[0] = <SmoLoops*>loops_table(smo_loops, True)
         self.loops[1] = <SmoLoops*>loops_table(smo_loops, False)
 
     def __dealloc__(self):
-        free(self.storage.allocation)
         free(self.vectors.allocation)
         free(self.pointers.allocation)
         free(self.effects.allocation)
@@ -58,7 +59,6 @@ cdef class Block:
         self.in_cache, self.same_columns, self.n_stored = in_cache, False, 0
         self.row_bytes = round_up(q, ROW_PADDING) * self.active.evaluator.itemsize
         require(reserve(&self.pointers, 4 * q * sizeof(void*)))
-        require(in_cache or reserve(&self.storage, q * self.row_bytes))
         self.rows = <void**>self.pointers.data
         self.samples = <Py_ssize_t*>(self.rows + q)
         cdef void** targets = self.rows + 2 * q
@@ -90,7 +90,7 @@ cdef class Block:
         if self.in_cache:
             return self.active.cache.claim(self.working_set.members[k])
         self.n_stored += 1
-        return self.storage.data + (self.n_stored - 1) * self.row_bytes
+        return &self.storage[(self.n_stored - 1) * self.row_bytes]
 
     cdef void* fetch(self, Py_ssize_t k) except NULL nogil:
         cdef const void* cached = self.active.cache.find(self.working_set.members[k])
@@ -223,7 +223,7 @@ cdef int extrapolate(
     cdef int group
     for k in range(n):
         rows[k] = block.rows[places[k]] or block.fetch(places[k])
-    block.active.cache.loops.add_rows(rows, 0, moves, n, q, effect)
+    block.active.add_rows(rows, moves, n, q, effect)
     for k in range(n):
         place = places[k]
         group = variables.n_groups == 2 and variables.beta(members[place]) < 0

@@ -45,8 +45,10 @@ cdef class Solver:
         n_bytes = <Py_ssize_t>min(max(n_bytes - self.block_bytes, least), whole_matrix)
         self.cache = RowCache(n_bytes, largest)
         self.active = ActiveSet(self.cache, largest, settings.n_threads, monitor)
-        self.working_set, momentum = WorkingSet(capacity), Momentum(largest, capacity)
-        self.block = Block(self.active, self.working_set, momentum, matrix.diagonal)
+        self.working_set = WorkingSet(capacity, settings.n_threads)
+        momentum = Momentum(largest, capacity)
+        n_bytes = <Py_ssize_t>min(self.block_bytes, whole_matrix)
+        self.block = Block(self.active, self.working_set, momentum, matrix.diagonal, n_bytes)
         self.moved, self.steps = np.empty(largest, dtype=np.intp), np.empty(largest)
         self.snapped, self.error_scale = np.empty((2, largest)), matrix.error_scale
         self.tol, self.shrinking = settings.tol, settings.shrinking

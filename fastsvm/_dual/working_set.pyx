@@ -1,18 +1,30 @@
-"""Choosing the variables that one round optimises."""
+"""Choosing the variables that one round optimises.
+
+The worst violators tend to be alike, so that steps on a few settle them all and the round ends with
+little done. Violators are therefore drawn with chances in proportion to their violation, by
+priority sampling (Duffield, Lund and Thorup, 2007). The draws are a fixed function of the round and
+the variable.
+"""
 
 cimport cython
 from libc.math cimport fabs
 from libc.stdlib cimport free
-from libc.string cimport memset
+from libc.string cimport memmove, memset
 
 from fastsvm._runtime.buffer cimport require, reserve
+from fastsvm._runtime.thread_pool cimport parallel_chunks, threads_for
 
 import numpy as np
 
-# The worst violators tend to be alike, so that a step on a few settles them all. Shrinking each
-# violation by a pseudo-random share, up to this one, gives a working set with more to do.
-cdef double JITTER = 0.7
 cdef Py_ssize_t KEPT_PERCENT = 40  # Of a working set, from the last one.
+# A violation is a share of the gap. These put the very worst before all others, and after them
+# the variables that are in a violating pair but on the right side of the multiplier.
+cdef double WORST = 1e12, MILD = 1e-6
+# A sample, with this many of the variables that will be chosen, sets a cutoff for so many more.
+cdef Py_ssize_t N_SAMPLED = 32, N_SPARE = 16
+# The variables are searched in chunks of this many, at about so many cycles for each.
+cdef Py_ssize_t CHUNK = 4096
+cdef double SEARCH_CYCLES = 8
 
 
 cdef void partition(Candidate* items, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
@@ -39,9 +51,33 @@ cdef void partition(Candidate* items, Py_ssize_t n, Py_ssize_t k) noexcept nogil
             right = j
 
 
+cdef inline double score(const End* end, Py_ssize_t t) noexcept nogil:
+    """Minus a variable's priority. It is negative only if the variable is wanted."""
+    cdef double slope = end.sign * (end.product[t] + end.offsets[t])
+    cdef double gap = end.limit - end.extreme
+    cdef unsigned int draw = (<unsigned int>t + end.seed) * 0x9E3779B1u
+    draw = (draw ^ draw >> 15) * 0x85EBCA6Bu
+    cdef double weight = max(end.centre - slope, MILD * (end.limit - slope))
+    weight = WORST * gap if slope == end.extreme else weight
+    return -weight * (1 - end.chosen[t]) / (draw + 1.0)
+
+
+cdef void search(void* context, Py_ssize_t first, Py_ssize_t stop, int worker) noexcept nogil:
+    """A chunk's candidates go to the start of its own part of the array."""
+    cdef End end = (<End*>context)[0]
+    cdef Py_ssize_t n = first, k
+    cdef double value
+    for k in range(first, stop):
+        value = score(&end, end.active[k])
+        end.candidates[n] = Candidate(value, end.active[k])
+        n += value < end.cutoff
+    end.counts[first // CHUNK] = n - first
+
+
 @cython.final
 cdef class WorkingSet:
-    def __init__(self, Py_ssize_t capacity):
+    def __init__(self, Py_ssize_t capacity, int n_threads):
+        self.n_threads = n_threads
         self.members = np.empty(capacity, dtype=np.intp)
         self.positions = np.empty(capacity, dtype=np.intp)
         self.steps = np.empty(capacity)
@@ -49,6 +85,7 @@ cdef class WorkingSet:
     def __dealloc__(self):
         free(self.candidates.allocation)
         free(self.marks.allocation)
+        free(self.counts.allocation)
 
     cdef void take_all(self, const Py_ssize_t* active, Py_ssize_t n_active) noexcept nogil:
         self.n = n_active
@@ -58,46 +95,65 @@ cdef class WorkingSet:
     cdef int choose(
         self, Variables variables, const Py_ssize_t* active, Py_ssize_t n_active, Py_ssize_t size
     ) except -1 nogil:
-        """Keep the free members that moved most, and add the worst violators from each end.
+        """Keep the free members that moved most, and add violators from each end.
 
         Keeping some stops successive rounds from undoing each other (Serafini and Zanni, 2005).
         """
         require(reserve(&self.candidates, (max(n_active, self.n) + 1) * sizeof(Candidate)))
         require(reserve(&self.marks, variables.n))
+        require(reserve(&self.counts, (n_active // CHUNK + 1) * sizeof(Py_ssize_t)))
         cdef Candidate* candidates = <Candidate*>self.candidates.data
         cdef char* chosen = <char*>memset(self.marks.data, 0, variables.n)
-        cdef Py_ssize_t n_ends = 2 * variables.n_groups, n_candidates = 0, room = size, end, k, t
-        cdef const double* offsets
-        cdef double sign, limit, score, centre, extreme, low, high
-        cdef bint wanted
+        cdef Py_ssize_t n_ends = 2 * variables.n_groups, n_candidates = 0, room = size, quota, e, k
+        cdef End end
+        end.product, end.active, end.chosen = &variables.product[0], active, chosen
+        end.candidates, end.counts = candidates, <Py_ssize_t*>self.counts.data
         for k in range(self.n):
             if self.steps[k] != 0 and variables.is_free(self.members[k]):
                 candidates[n_candidates] = Candidate(-fabs(self.steps[k]), self.members[k])
                 n_candidates += 1
         room -= self.mark_lowest(n_candidates, size * KEPT_PERCENT // 100)
-        for end in range(n_ends):
-            group, sign = end // 2, -1 if end % 2 else 1
-            offsets = &variables.down[group, 0] if end % 2 else &variables.up[group, 0]
-            low, high = sign * variables.low[group], sign * variables.high[group]
-            extreme, limit = (high, low) if end % 2 else (low, high)
-            centre = sign * variables.middle[group]
-            n_candidates = 0
-            for k in range(n_active):
-                t = active[k]
-                score = sign * (variables.product[t] + offsets[t])
-                wanted = (score < limit) & (not chosen[t])
-                self.seed = self.seed * 1664525u + 1013904223u
-                if score != extreme:
-                    score = centre + (score - centre) * (1 - JITTER * self.seed / 4294967296.0)
-                candidates[n_candidates] = Candidate(score, t)
-                n_candidates += wanted
-            room -= self.mark_lowest(n_candidates, room // (n_ends - end))
+        for e in range(n_ends):
+            group, end.sign = e // 2, -1 if e % 2 else 1
+            end.offsets = &variables.down[group, 0] if e % 2 else &variables.up[group, 0]
+            low, high = end.sign * variables.low[group], end.sign * variables.high[group]
+            end.extreme, end.limit = (high, low) if e % 2 else (low, high)
+            end.centre = end.sign * variables.middle[group]
+            end.seed = self.seed = self.seed * 1664525u + 1013904223u
+            quota = room // (n_ends - e)
+            if end.extreme < end.limit:
+                room -= self.mark_lowest(self.find_candidates(&end, n_active, quota), quota)
         self.n = 0
         for k in range(n_active):
             if chosen[active[k]]:
                 self.members[self.n], self.positions[self.n] = active[k], k
                 self.n += 1
         return 0
+
+    cdef Py_ssize_t find_candidates(self, End* end, Py_ssize_t n, Py_ssize_t quota) noexcept nogil:
+        """List the `quota` lowest scores of the `n` active variables, with not many others."""
+        cdef Py_ssize_t spacing = quota // N_SAMPLED | 1, n_found = 0, k = 0
+        cdef int n_threads = threads_for(SEARCH_CYCLES * n, self.n_threads)
+        while spacing > 1 and k < n:
+            end.candidates[n_found].score = score(end, end.active[k])
+            n_found += end.candidates[n_found].score < 0
+            k += spacing
+        end.cutoff = 0
+        if n_found > N_SAMPLED + N_SPARE:
+            partition(end.candidates, n_found, N_SAMPLED + N_SPARE)
+            end.cutoff = end.candidates[N_SAMPLED + N_SPARE].score
+        while True:
+            parallel_chunks(search, end, n, CHUNK, n_threads)
+            n_found = 0
+            for k in range((n + CHUNK - 1) // CHUNK):
+                memmove(
+                    end.candidates + n_found, end.candidates + k * CHUNK,
+                    end.counts[k] * sizeof(Candidate),
+                )
+                n_found += end.counts[k]
+            if n_found >= quota or end.cutoff == 0:
+                return n_found
+            end.cutoff = 0  # The sample misled.
 
     cdef Py_ssize_t mark_lowest(self, Py_ssize_t n_candidates, Py_ssize_t quota) noexcept nogil:
         cdef Candidate* candidates = <Candidate*>self.candidates.data
