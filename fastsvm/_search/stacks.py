@@ -17,7 +17,7 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 from fastsvm._estimators.callable_kernel import count_rows
 from fastsvm._estimators.classifiers import SVC, NuSVC
 from fastsvm._estimators.parameters import check_parameters
-from fastsvm._estimators.regressors import SVR
+from fastsvm._estimators.regressors import SVR, NuSVR
 from fastsvm._estimators.validation import check_weights
 from fastsvm._kernels.distances import SideBySide
 from fastsvm._kernels.gamma import resolve_gamma
@@ -57,7 +57,7 @@ def stack_height(study: Study, group: Group, path: Path) -> int:
     if not (
         group.wrappers is None
         and path.parameter is not None
-        and type(estimator) in (SVC, NuSVC, SVR)
+        and type(estimator) in (SVC, NuSVC, SVR, NuSVR)
         and len(study.splits) >= _SPLITS_PER_VALUE * len(path.values)
         and study.scoring.takes_only_predictions
         and not study.keep_models

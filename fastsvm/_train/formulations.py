@@ -53,20 +53,22 @@ def epsilon_svr(target: Floats, cost: Floats, epsilon: float) -> DualProblem:
     return DualProblem(-target, np.array([cost, cost]), epsilon)
 
 
-def nu_svr(target: Floats, cost: Floats, nu: float) -> DualProblem:
+def nu_svr(target: Floats, cost: Floats, nu: float, starts: Indices | None = None) -> DualProblem:
     """Minimise b'Kb / 2 - target'b with |b| <= cost, each part summing to nu sum(cost) / 2."""
-    total = nu * cost.sum() / 2
-    return DualProblem(-target, np.array([cost, cost]), totals=np.full(2, total), n_groups=2)
+    total = nu * (cost.sum() if starts is None else np.add.reduceat(cost, starts)) / 2
+    return DualProblem(-target, np.array([cost, cost]), totals=np.array([total, total]), n_groups=2)
+
+
+def target_offset(target: Floats) -> float:
+    """What the intercept takes, since it would otherwise cost the slopes their digits."""
+    return np.partition(target, len(target) // 2)[len(target) // 2]  # No wild value moves this.
 
 
 def regression(
     target: Floats, cost: Floats, epsilon: float, nu: float | None
 ) -> tuple[DualProblem, float]:
-    """epsilon-SVR, or nu-SVR if `nu` is given, and what to add to its intercept.
-
-    The intercept takes any offset, which would otherwise cost the slopes their digits.
-    """
-    offset = np.partition(target, len(target) // 2)[len(target) // 2]  # No wild value moves this.
+    """epsilon-SVR, or nu-SVR if `nu` is given, and what to add to its intercept."""
+    offset = target_offset(target)
     if nu is None:
         return epsilon_svr(target - offset, cost, epsilon), offset
     return nu_svr(target - offset, cost, nu), offset

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fastsvm._dual.batches import Batch
 from fastsvm._dual.outcome import OUTCOME
-from fastsvm._dual.problem import DualProblem, Outcomes
+from fastsvm._dual.problem import DualProblem, Outcomes, Solved
 from fastsvm._dual.trainer import SMALL, Settings, Trainer
 from fastsvm._kernels.matrices import KernelMatrix
 from fastsvm._runtime.arrays import Floats, Indices
@@ -39,9 +39,10 @@ class Stacked(NamedTuple):
 def fit_stack(
     matrix: KernelMatrix, task: Task, settings: Settings, monitor: Monitor, *, stride: int
 ) -> Stacked:
-    """C-SVC, nu-SVC or epsilon-SVR. The task's `weights` and `targets` have a row for each fold.
+    """Classify or regress. The task's `weights` and `targets` have a row for each fold.
 
     Row r of fold f is sample `f * stride + r` of the matrix. With a stride of 0 they share one K.
+    If a large problem stalls, the others probably would too, and this raises ValueError.
     """
     problems = _Problems(task, stride)
 
@@ -54,7 +55,7 @@ def fit_stack(
     largest = int(problems.members.any(axis=0).sum(axis=1).max())
     [found] = train_all(train, 1, largest, matrix, settings, monitor)
     found.outcomes["intercept"] += problems.offset
-    if task.nu is not None:
+    if task.machine == "classifier" and task.nu is not None:
         factors = margin_factors(found.outcomes)
         found.betas[:] *= factors[:, :, None]
         found.outcomes["intercept"] *= factors
@@ -71,7 +72,7 @@ class _Problems:
             labels = task.targets[:, None]
             self.members = (labels == self.first[:, None]) | (labels == second[:, None])
         else:
-            self.offset = (task.targets.min() + task.targets.max()) / 2
+            self.offset = formulations.target_offset(task.targets[0])
 
     def solve(
         self, trainer: Trainer, anchor: Stacked | None = None, anchor_weights: Floats | None = None
@@ -100,7 +101,7 @@ class _Problems:
                 near=None if anchor is None else anchor.betas[0, outputs, rows],
             )
             found.betas[members], found.outcomes[sizes > 0] = solved.betas[0], solved.outcomes[0]
-            found.is_sharp[sizes > 0] = _is_sharp(solved.products[0], starts, trainer)
+            found.is_sharp[sizes > 0] = _is_sharp(solved, starts)
         return found
 
     def _keep_their_optimum(self, anchor: Stacked, weights: Floats) -> NDArray[np.bool_]:
@@ -134,12 +135,12 @@ class _Problems:
                 batch = Batch(trainer, fold * self.stride + rows)
             problem = self._pose(fold, output, rows, batch.starts)
             solved = batch.solve(problem, np.ones(1), near=None if near is None else near[rows])
+            if solved.outcomes["stop"].any():
+                raise ValueError("A fold of the stack did not converge.")
             found.betas[fold, output, rows] = solved.betas[0]
             found.outcomes[fold, output] = solved.outcomes[0, 0]
             if anchor is None and self.are_neighbours:
-                [found.is_sharp[fold, output]] = _is_sharp(
-                    solved.products[0], batch.starts, trainer
-                )
+                [found.is_sharp[fold, output]] = _is_sharp(solved, batch.starts)
                 near = found.betas[fold, output] if found.is_sharp[fold, output] else None
 
     def _pose(
@@ -149,10 +150,13 @@ class _Problems:
         limit = formulations.costs(task.first_C, task.weights[folds, rows])
         targets = task.targets[folds, rows]
         if task.machine == "regressor":
-            return formulations.epsilon_svr(targets - self.offset, limit, task.epsilon)
+            if task.nu is None:
+                return formulations.epsilon_svr(targets - self.offset, limit, task.epsilon)
+            return formulations.nu_svr(targets - self.offset, limit, task.nu, starts[:-1])
         return formulations.classification(targets == self.first[outputs], limit, task.nu, starts)
 
 
-def _is_sharp(products: Floats, starts: Indices, trainer: Trainer) -> NDArray[np.bool_]:
+def _is_sharp(solved: Solved, starts: Indices) -> NDArray[np.bool_]:
+    [products], [outcomes] = solved.products, solved.outcomes
     spans = np.maximum.reduceat(products, starts[:-1]) - np.minimum.reduceat(products, starts[:-1])
-    return spans > _LEAST_SPAN_IN_TOLS * trainer.settings.tol
+    return (spans > _LEAST_SPAN_IN_TOLS * outcomes["tolerance"]) & (outcomes["stop"] == 0)

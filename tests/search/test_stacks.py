@@ -29,7 +29,7 @@ def lone_folds(monkeypatch):
 
 
 def values(module, model, X, y, cv, **options):
-    method = "predict" if isinstance(model, SVR) else "decision_function"
+    method = "decision_function" if hasattr(model, "decision_function") else "predict"
     return module.cross_val_predict(model, X, y, cv=cv, method=method, **options)
 
 
@@ -45,7 +45,7 @@ def test_random_problems(lone_folds, seed):
     def any_of(*options):
         return options[random.randint(len(options))]
 
-    name, k = any_of("SVC", "SVC", "NuSVC", "SVR"), any_of(2, 2, 3)
+    name, k = any_of("SVC", "SVC", "NuSVC", "SVR", "NuSVR"), any_of(2, 2, 3)
     X, y = blobs(any_of(45, 130) * k, any_of(4, 90), k, seed=seed)
     X = np.abs(X) * random.uniform(0.5, 2, (len(X), 1))  # Each fold has its own gamma.
     kernel = any_of("rbf", "rbf", "linear", "poly", "laplacian", "chi2", "precomputed")
@@ -60,7 +60,7 @@ def test_random_problems(lone_folds, seed):
         decision_function_shape="ovo",
         **TIGHT,
     )
-    y = y + np.sin(X[:, 0]) if name == "SVR" else y
+    y = y + np.sin(X[:, 0]) if "SVR" in name else y
     X = rbf_kernel(X) if kernel == "precomputed" else any_of(np.asarray, sp.csr_array)(X)
     params = any_of({}, {"sample_weight": random.choice([0, 0.5, 1, 3], len(y))})
     compare(model, X, y, KFold(any_of(4, 9), shuffle=True, random_state=0), params=params)
@@ -109,6 +109,16 @@ def test_held_out_labels_do_not_come_in_with_a_neighbours_solution(lone_folds, n
     after = values(fastsvm, SVC(C=1e-5), X, y, KFold(n_folds))[last]
     assert_allclose(after, before, rtol=0, atol=1e-3 * np.ptp(before))
     assert not lone_folds
+
+
+@pytest.mark.parametrize("n", [60, 300])
+@pytest.mark.parametrize("unit", [1, 1e-7])
+def test_a_wild_held_out_target_costs_its_fold_no_digits(n, unit):
+    X = blobs(n)[0]
+    y, model = unit * np.sin(X[:, 0]), SVR(C=unit, epsilon=unit / 10, gamma=0.2)
+    y[-1], held_out = 1e17, slice(-n // 10, None)
+    expected = model.fit(X[: held_out.start], y[: held_out.start]).predict(X[held_out])
+    assert_allclose(values(fastsvm, model, X, y, 10)[held_out], expected, atol=5e-3 * unit)
 
 
 def test_repeated_rows_count_as_often_as_they_appear(lone_folds):
