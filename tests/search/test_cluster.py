@@ -12,6 +12,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+import fastsvm
 from fastsvm import SVC, GridSearchCV
 
 X, y = make_classification(300, 70, n_informative=9, n_classes=3, random_state=0)
@@ -111,3 +112,12 @@ def test_other_libraries_estimators_run_through_joblib():
     with joblib.parallel_config(backend="threading"):
         found = fit(pipeline, grid, make_scoring(), n_jobs=2)
     assert_array_equal(found["values"], fit(pipeline, grid, make_scoring())["values"])
+
+
+def test_stacks_of_folds_give_the_local_bits(client):
+    def values():
+        return fastsvm.cross_val_predict(SVC(), X, y, cv=40, method="decision_function")
+
+    with joblib.parallel_config(backend="dask"):
+        remote = values()
+    assert_array_equal(remote, values())
