@@ -181,7 +181,9 @@ class KernelMachine(KernelModelSVM):
         if callable(self.kernel):
             return callable_matrix(self.kernel, X)
         kernel = Kernel(self.kernel, self.gamma, int(self.degree), float(self.coef0))
-        return kernel_matrix(kernel, X, balanced=self._balanced)
+        return kernel_matrix(
+            kernel, X, balanced=self._balanced, n_threads=thread_count(self.n_jobs)
+        )
 
     def _settings(self) -> Settings:
         return solver_settings(

@@ -7,7 +7,6 @@ from fastsvm._kernels.matrices import FormulaMatrix, KernelMatrix, StoredMatrix
 from fastsvm._kernels.stored import StoredEvaluator
 from fastsvm._kernels.table import KERNELS, Kernel
 from fastsvm._runtime.arrays import Floats, Indices, Matrix
-from fastsvm._runtime.parallel import single_blas_thread
 from fastsvm._runtime.threads import Monitor, run_tasks
 
 # For each kernel that a table can serve, the one that computes it.
@@ -29,7 +28,7 @@ class Table:
         self, source: str, X: Matrix, order: Indices, n_threads: int, monitor: Monitor
     ) -> None:
         self.places = np.argsort(order)
-        matrix = FormulaMatrix(Kernel(source, 0.0), X, balanced=False)
+        matrix = FormulaMatrix(Kernel(source, 0.0), X, balanced=False, n_threads=n_threads)
         self.reach = 0.0  # No distance is larger.
         if not matrix.kernel.is_linear:
             largest = float(matrix.norms.max())
@@ -37,11 +36,10 @@ class Table:
             self.reach = 4 * largest if is_squared else 2 * (X.shape[1] * largest) ** 0.5
             self.reach = max(self.reach, 1e-300)
             # At this gamma the kernel lies in [1/e, 1], so its logarithm loses nothing.
-            matrix = FormulaMatrix(Kernel(source, 1 / self.reach), X, balanced=False)
-        with single_blas_thread():
-            self.sums = matrix.evaluator(False, n_threads, monitor).block(
-                order, order, symmetric=True
+            matrix = FormulaMatrix(
+                Kernel(source, 1 / self.reach), X, balanced=False, n_threads=n_threads
             )
+        self.sums = matrix.evaluator(False, n_threads, monitor).block(order, order, symmetric=True)
         if self.reach:
 
             def take_logarithm(task: int, worker: int) -> None:

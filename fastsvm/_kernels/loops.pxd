@@ -2,7 +2,7 @@
 # exports two of them, for float32 and float64; every `void*` points to numbers of that type.
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport int32_t
+from libc.stdint cimport int16_t, int32_t
 
 ctypedef fused real:
     float
@@ -33,6 +33,28 @@ cdef struct DenseRows:
     bint is_double
     Py_ssize_t n_features
     const double* centre
+    double step  # Of which the centred values may be whole multiples, or zero.
+
+# A centred row's squared norm, and the sum and squares of its uncentred values less some level.
+cdef struct Moments:
+    double norm
+    double sum
+    double squares
+
+# A row as 16-bit multiples of `scale`: its squared norm, and its distance from the original.
+cdef struct Rounding:
+    double scale
+    double norm
+    double distance
+
+# Dense samples, one after another or as the columns of a panel. With `scales`, a line holds two
+# features as 16-bit integers. With `norms`, their products are to become squared distances.
+cdef struct Packed:
+    void* values
+    void* norms
+    float* scales
+    Py_ssize_t n
+    Py_ssize_t n_lines
 
 # Rows to combine with a panel. Dense rows have no `lines`: they use every line in order.
 cdef struct PanelRows:
@@ -48,13 +70,18 @@ cdef struct Panel:
     Py_ssize_t n_strips
 
 ctypedef void (*PackRows)(
-    const DenseRows* source, const Py_ssize_t* rows, Py_ssize_t n, void* out, void* norms
+    const DenseRows* source, const Py_ssize_t* rows, Py_ssize_t first, const Packed* out,
+    void* values,
 ) noexcept nogil
-ctypedef void (*PackPanel)(
-    const DenseRows* source, const Py_ssize_t* rows, Py_ssize_t n, void* out
+ctypedef void (*Transpose)(
+    const void* rows, Py_ssize_t n_rows, Py_ssize_t n_lines, void* out, Py_ssize_t stride
+) noexcept nogil
+ctypedef void (*Multiply)(
+    const Packed* rows, const Packed* columns, Py_ssize_t first, bint adds, void* out,
+    Py_ssize_t stride,
 ) noexcept nogil
 ctypedef void (*SumTerms)(
-    Term term, const PanelRows* rows, const Panel* panel, void* out, Py_ssize_t stride
+    Term term, const PanelRows* rows, const Panel* panel, bint adds, void* out, Py_ssize_t stride
 ) noexcept nogil
 ctypedef void (*ApplyFunction)(
     const Formula* formula, void* values, Py_ssize_t n, double row_norm, const void* norms
@@ -66,12 +93,16 @@ ctypedef void (*AddRows)(
 
 ctypedef struct KernelLoops:
     Py_ssize_t strip
+    Py_ssize_t product_strip  # Of the panels for `multiply`.
     PackRows pack_rows
-    PackPanel pack_panel
+    Transpose transpose
+    Multiply multiply
     SumTerms sum_terms
     ApplyFunction apply_function
     AddRows add_rows
     double (*dot_row)(const DenseRows* source, Py_ssize_t row, const double* vector) noexcept nogil
+    Moments (*measure_row)(const DenseRows* source, Py_ssize_t row, double level) noexcept nogil
+    Rounding (*round_row)(const DenseRows* source, Py_ssize_t row, int16_t* out) noexcept nogil
 
 # The pair searches keep a position in the low bits of a score, so this is a power of two. A larger
 # block would not stay in the CPU cache.

@@ -1,20 +1,18 @@
 """The kernel matrix of a set of rows: how to evaluate it, and how accurate float32 would be."""
 
+import math
 from collections.abc import Callable
-from copy import copy
-from functools import cached_property
-from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from fastsvm._kernels.callback import CallbackEvaluator
 from fastsvm._kernels.columns import renumbered, used_columns
-from fastsvm._kernels.dense import BlasEvaluator
+from fastsvm._kernels.dense import ProductEvaluator
 from fastsvm._kernels.evaluator import Evaluator
-from fastsvm._kernels.factory import BLAS_FEATURES, evaluator_type
+from fastsvm._kernels.factory import PRODUCT_FEATURES, evaluator_type
 from fastsvm._kernels.gamma import OVERFLOW, resolve_gamma
-from fastsvm._kernels.samples import DenseSamples, PackedSamples, Samples, SparseSamples, compress
+from fastsvm._kernels.samples import DenseSamples, Samples, SparseSamples, compress
 from fastsvm._kernels.sparse import IndexedEvaluator, MergedEvaluator
 from fastsvm._kernels.stored import StoredEvaluator
 from fastsvm._kernels.table import Kernel
@@ -33,7 +31,9 @@ def _is_better_sparse(kernel: Kernel, X: Matrix) -> bool:
     is_tiny = n * d <= 1 << 15 and d <= 1024  # Queries are stored alike, so width matters too.
     if sp.issparse(X):
         return bool(2 * X.nnz <= n * d) and not is_tiny
-    if is_tiny or n == 0 or d < BLAS_FEATURES or kernel.is_linear:
+    if is_tiny or n == 0 or d < PRODUCT_FEATURES or kernel.is_linear:
+        return False
+    if np.count_nonzero(X.flat[:: n * d // 512 | 1]) > 400:  # A glance settles most cases.
         return False
     sample = X[:: n // 64 + 1]
     if np.count_nonzero(sample) > _SPARSE_SHARE * sample.size:
@@ -58,17 +58,12 @@ class KernelMatrix:
     allows_float32 = False
     allows_threads = True
     is_stored = False  # Its float64 entries are read, not computed.
-    uses_blas = False
     rank = np.inf  # A bound on it, if the features are at hand.
     centre: Floats | None = None  # What was taken from every row, if that moves the intercept.
     row_length = 1.0  # Features that an entry sums over.
 
     def evaluator(self, single: bool, n_threads: int, monitor: Monitor) -> Evaluator:
         raise NotImplementedError
-
-    def restricted(self, rows: Indices) -> Self:
-        """The same matrix, for problems that use only these rows, and list them in this order."""
-        return self
 
     def features(self, rows: Indices) -> Matrix:
         """F with F F' = K on these rows, where `rank` is finite."""
@@ -96,7 +91,7 @@ class StoredMatrix(KernelMatrix):
             self.error_scale = np.sqrt(np.abs(self.diagonal))
             return
         self.diagonal, self.error_scale = source.diagonal, source.error_scale
-        self.rank, self.uses_blas, self.centre = source.rank, source.uses_blas, source.centre
+        self.rank, self.centre = source.rank, source.centre
         self.allows_float32 = source.allows_float32 if kernel else values.dtype == np.float32
 
     def evaluator(self, single: bool, n_threads: int, monitor: Monitor) -> Evaluator:
@@ -130,48 +125,50 @@ class FormulaMatrix(KernelMatrix):
     precision. It does for the linear kernel only if sum(beta) is zero (`balanced`).
     """
 
-    def __init__(self, kernel: Kernel, X: Matrix, *, balanced: bool) -> None:
+    def __init__(self, kernel: Kernel, X: Matrix, *, balanced: bool, n_threads: int = 1) -> None:
         self.n_features = X.shape[1]
         self.is_sparse = _is_better_sparse(kernel, X)
         X = _stored(X, self.is_sparse)
         self.used_columns = used_columns(X) if self.is_sparse else None
-        self.is_centred = not self.is_sparse and (
-            kernel.ignores_shifts or (kernel.is_linear and balanced)
-        )
-        self.X = self._conform(X)
-        with np.errstate(over="ignore", invalid="ignore"):
-            self.origin = np.zeros(0 if self.is_sparse else X.shape[1])
-            if self.is_centred and len(X):
-                self.origin = np.add.reduce(X, axis=0, dtype=np.float64) / len(X)
-            self.samples = self._view(self.X)
-            self.row_length = self.samples.mean_length
+        self.X = renumbered(X, self.used_columns)
+        self.origin = np.zeros(0 if self.is_sparse else self.n_features)
+        self.samples = self._view(self.X)
+        moments: Callable[[], tuple[float, float]] = self._sparse_moments
+        if isinstance(self.samples, DenseSamples):
+            rough_mean, level = self.samples.rough_mean()
+            if kernel.ignores_shifts or (kernel.is_linear and balanced):
+                self.origin, self.samples = rough_mean, DenseSamples(X, rough_mean)
+                self.centre = rough_mean if kernel.is_linear else None
+            self.norms, mean, variance = self.samples.measure(level, n_threads)
+            moments = lambda: (mean, variance)  # noqa: E731
+        else:
             self.norms = self.samples.squared_norms()
-            self.gamma = resolve_gamma(kernel.gamma, len(self.norms), X.shape[1], self._moments)
-            self.kernel = kernel = kernel._replace(gamma=self.gamma)
+        self.row_length, longest = self.samples.mean_length, float(self.norms.max(initial=0))
+        with np.errstate(over="ignore", invalid="ignore"):
+            self.gamma = resolve_gamma(kernel.gamma, len(self.norms), self.n_features, moments)
+            self.kernel = kernel = Kernel(kernel.name, self.gamma, kernel.degree, kernel.coef0)
             self.diagonal = kernel.diagonal(self.norms)
-            reach = self.gamma * kernel.sum_sizes(self.norms.max(initial=0))
+            reach = self.gamma * kernel.sum_sizes(longest)
             cancels = kernel.term != "product" and reach > _LARGEST_EXPANDED_NORM
             self.method = evaluator_type(kernel, self.samples, term_by_term=bool(cancels))
             self.error_scale = self.scale_of_errors(self.norms)
-            largest = self.error_scale.max(initial=0)
-        if not np.isfinite(largest):
+            largest = float(self.error_scale.max(initial=0))
+        if not math.isfinite(largest):
             raise ValueError(OVERFLOW)
-        self.uses_blas = self.method is BlasEvaluator
         if kernel.is_linear:
-            self.rank, self.centre = self.X.shape[1], self.origin if self.is_centred else None
-        self.allows_float32 = bool(
+            self.rank = self.X.shape[1]
+        self.allows_float32 = (
             self.method is not MergedEvaluator
             and 1e-8 < largest < (100 if kernel.function == "decay" else 1e8)
-            and 1e-16 < self.norms.max() < 1e16
+            and 1e-16 < longest < 1e16
         )
-        self._order: Indices | None = None
 
     def view(self, X: Matrix) -> Samples:
         """Other rows, stored and centred as these are."""
         return self._view(self._conform(X))
 
     def scale_of_errors(self, norms: Floats) -> Floats:
-        subtracts_norms = self.method in (BlasEvaluator, IndexedEvaluator)
+        subtracts_norms = self.method in (ProductEvaluator, IndexedEvaluator)
         return self.kernel.error_scale(norms, subtracts_norms=subtracts_norms)
 
     def evaluator(
@@ -182,33 +179,13 @@ class FormulaMatrix(KernelMatrix):
         *,
         rows: Samples | None = None,
         columns: Samples | None = None,
-        few_rows: bool = False,
     ) -> FormulaEvaluator:
         """`rows` or `columns` are a `view` to take the place of X on that side."""
-        method = self.method
-        if few_rows and self.uses_blas:
-            method = evaluator_type(self.kernel, self.samples, term_by_term=True)
         sides = rows or self.samples, columns or self.samples
-        evaluator = method(self.kernel, *sides, single, n_threads, monitor)
-        if single and columns is None and self._order is not None:
-            evaluator.packed = self._packed
-        return evaluator
-
-    def restricted(self, rows: Indices) -> Self:
-        if not (self.uses_blas and self.X.dtype == np.float64):
-            return self
-        matrix = copy(self)
-        matrix._order = rows
-        return matrix
+        return self.method(self.kernel, *sides, single, n_threads, monitor)
 
     def features(self, rows: Indices) -> Matrix:
         return self.X[rows].astype(np.float64) if self.is_sparse else self.X[rows] - self.origin
-
-    @cached_property
-    def _packed(self) -> PackedSamples:
-        """Long rows are read again in every round, so a half-size copy that BLAS can use pays."""
-        assert self._order is not None
-        return PackedSamples(self.samples, self._order)
 
     def _conform(self, X: Matrix) -> Matrix:
         return renumbered(_stored(X, self.is_sparse), self.used_columns)
@@ -216,24 +193,16 @@ class FormulaMatrix(KernelMatrix):
     def _view(self, X: Matrix) -> Samples:
         return SparseSamples(X) if self.is_sparse else DenseSamples(X, self.origin)
 
-    def _moments(self) -> tuple[float, float]:
+    def _sparse_moments(self) -> tuple[float, float]:
         """The mean and the variance of all the entries of X."""
         size = float(len(self.norms)) * self.n_features
-        if self.is_sparse:
-            mean = self.X.data.sum(dtype=np.float64) / size
-            spread = np.square(self.X.data - mean).sum() + (size - self.X.nnz) * mean**2
-            return mean, spread / size
-        if self.is_centred:
-            mean = self.origin.sum() / self.n_features
-            between_columns = np.square(self.origin - mean).sum() / self.n_features
-            return mean, self.norms.sum() / size + between_columns
-        mean = self.X.sum(dtype=np.float64) / size
-        deviations = DenseSamples(self.X, np.full(self.n_features, mean))
-        return mean, deviations.squared_norms().sum() / size
+        mean = self.X.data.sum(dtype=np.float64) / size
+        spread = np.square(self.X.data - mean).sum() + (size - self.X.nnz) * mean**2
+        return mean, spread / size
 
 
-def kernel_matrix(kernel: Kernel, X: Matrix, *, balanced: bool) -> KernelMatrix:
+def kernel_matrix(kernel: Kernel, X: Matrix, *, balanced: bool, n_threads: int = 1) -> KernelMatrix:
     """`balanced` says whether each problem's dual coefficients sum to zero."""
     if kernel.name == "precomputed":
         return StoredMatrix(X)
-    return FormulaMatrix(kernel, X, balanced=balanced)
+    return FormulaMatrix(kernel, X, balanced=balanced, n_threads=n_threads)

@@ -23,13 +23,7 @@ cdef class Samples:
 @cython.final
 cdef class DenseSamples(Samples):
     cdef DenseRows source
-
-
-@cython.final
-cdef class PackedSamples:
-    cdef float[:, ::1] values
-    cdef float[::1] norms
-    cdef Py_ssize_t[::1] position
+    cdef Py_ssize_t spare_bytes  # What evaluators may still take, to keep packed copies of these.
 
 
 @cython.final

@@ -5,7 +5,8 @@ from libc.math cimport fabs
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
-from fastsvm._kernels.loops cimport KernelLoops, loops_table, real
+from fastsvm._kernels.loops cimport KernelLoops, Moments, loops_table, real
+from fastsvm._runtime.thread_pool cimport parallel_for
 
 import numpy as np
 
@@ -13,7 +14,11 @@ from fastsvm._runtime import simd
 
 cdef object kernel_loops = simd.load("_kernels.simd.kernel_loops")
 cdef KernelLoops* loops = <KernelLoops*>loops_table(kernel_loops, False)
-cdef KernelLoops* single = <KernelLoops*>loops_table(kernel_loops, True)
+
+# A rough mean is of about this many entries, and of at least this many rows.
+cdef Py_ssize_t SAMPLED_ENTRIES = 1 << 16, SAMPLED_ROWS = 8
+# Packed copies may take this much more than the samples do.
+cdef Py_ssize_t SPARE_BYTES = 16 << 20
 
 
 def compress(const real[:, ::1] X):
@@ -41,8 +46,25 @@ def compress(const real[:, ::1] X):
     return arrays[0][:k], arrays[1][:k], arrays[2].astype(np.int32 if k < 2**31 else np.intp)
 
 
+cdef struct Measurement:
+    const DenseRows* source
+    double level
+    double* out  # The norms, then the sums, then the squares.
+    Py_ssize_t n
+
+
+cdef void measure_rows(void* context, Py_ssize_t first, Py_ssize_t stop, int worker) noexcept nogil:
+    cdef Measurement* of = <Measurement*>context
+    cdef Moments found
+    cdef Py_ssize_t row
+    for row in range(first, stop):
+        found = loops.measure_row(of.source, row, of.level)
+        of.out[row], of.out[of.n + row] = found.norm, found.sum
+        of.out[2 * of.n + row] = found.squares
+
+
 cdef class Samples:
-    def squared_norms(self):
+    def squared_norms(self, int n_threads=1):
         raise NotImplementedError
 
     cdef void add_to(self, Py_ssize_t row, double weight, double* vector) noexcept nogil:
@@ -67,23 +89,51 @@ cdef class DenseSamples(Samples):
         self.mean_length = self.n_features
         if centre.shape[0] != self.n_features:
             raise ValueError("The centre needs one value for each feature.")
-        self.source = DenseRows(NULL, X.dtype == np.float64, self.n_features, &centre[0])
+        self.source = DenseRows(NULL, X.dtype == np.float64, self.n_features, &centre[0], 0)
         if self.n_samples and self.source.is_double:
             doubles = X
             self.source.values = &doubles[0, 0]
         elif self.n_samples:
             floats = X
             self.source.values = &floats[0, 0]
-        self.owners = X, centre
+        self.owners, self.spare_bytes = (X, centre), X.nbytes + SPARE_BYTES
 
-    def squared_norms(self):
-        norms = np.empty(self.n_samples)
-        cdef double[::1] out = norms, scratch = np.empty(self.n_features)
-        cdef Py_ssize_t row
+    def squared_norms(self, int n_threads=1):
+        return self.measure(0, n_threads)[0]
+
+    def rough_mean(self):
+        """The mean of a few rows spread through the samples, and the mean of its entries."""
+        cdef Py_ssize_t d = self.n_features, k
+        cdef Py_ssize_t n = min(self.n_samples, max(SAMPLED_ENTRIES // d, SAMPLED_ROWS))
+        mean = np.zeros(d)
+        cdef double[::1] sums = mean
+        cdef double level = 0
+        for k in range(n):
+            self.add_to(k * self.n_samples // n, 1, &sums[0])
+        for k in range(d if n else 0):
+            sums[k] /= n
+            level += sums[k]
+        return mean, level / d
+
+    def measure(self, double level, int n_threads):
+        """The squared norms, and the mean and the variance of all the entries of X, in one pass.
+
+        The variance loses no digits if `level` is within a few deviations of that mean.
+        """
+        cdef Py_ssize_t n = self.n_samples, row
+        if n == 0:
+            return np.empty(0), level, 0.0
+        results = np.empty(3 * n)
+        cdef double[::1] out = results
+        cdef Measurement job = Measurement(&self.source, level, &out[0], n)
+        cdef double size = <double>n * self.n_features, total = 0, squares = 0
         with nogil:
-            for row in range(self.n_samples):
-                loops.pack_rows(&self.source, &row, 1, &scratch[0], &out[row])
-        return norms
+            parallel_for(measure_rows, &job, n, 10 + self.n_features / 2, n_threads)
+            for row in range(n):
+                total += out[n + row]
+                squares += out[2 * n + row]
+        total /= size
+        return results[:n].copy(), level + total, max(squares / size - total * total, 0.0)
 
     cdef void add_to(self, Py_ssize_t row, double weight, double* vector) noexcept nogil:
         cdef Py_ssize_t d = self.n_features, f
@@ -97,20 +147,6 @@ cdef class DenseSamples(Samples):
 
     cdef double dot(self, Py_ssize_t row, const double* vector) noexcept nogil:
         return loops.dot_row(&self.source, row, vector)
-
-
-@cython.final
-cdef class PackedSamples:
-    """Some of the original's rows, copied in the given order as centred float32, with norms."""
-
-    def __init__(self, DenseSamples original not None, const Py_ssize_t[::1] rows not None):
-        cdef Py_ssize_t n = rows.shape[0]
-        self.values = np.empty((n, original.n_features), dtype=np.float32)
-        self.norms = np.empty(n, dtype=np.float32)
-        self.position = position = np.full(original.n_samples, -1, dtype=np.intp)
-        position[rows] = np.arange(n)
-        with nogil:
-            single.pack_rows(&original.source, &rows[0], n, &self.values[0, 0], &self.norms[0])
 
 
 @cython.final
@@ -128,7 +164,7 @@ cdef class SparseSamples(Samples):
         self.mean_length = <double>starts[self.n_samples] / max(self.n_samples, 1)
         self.owners, self.known_norms = (values, features, starts), {}
 
-    def squared_norms(self):
+    def squared_norms(self, int n_threads=1):
         return self.norms(True)
 
     def norms(self, bint squared):

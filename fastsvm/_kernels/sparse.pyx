@@ -240,7 +240,7 @@ cdef void sum_overlaps(
             n_rare += place < 0
         line_starts[r + 1], rare_starts[r + 1] = n_lines, n_rare
     cdef PanelRows frequent = PanelRows(n_rows, values, lines, line_starts)
-    evaluator.loops.sum_terms(term, &frequent, &space.panel, out, stride)
+    evaluator.loops.sum_terms(term, &frequent, &space.panel, False, out, stride)
     for r in range(n_rows):
         row = out + r * stride
         for k in range(rare_starts[r], rare_starts[r + 1]):

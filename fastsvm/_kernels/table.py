@@ -1,6 +1,6 @@
 """What each built-in kernel is: a function of a sum, over the features, of a term in x and z."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,7 +57,7 @@ class Kernel(NamedTuple):
         argument = float(self.gamma) * sums + self.coef0
         return argument**self.degree if self.function == "power" else np.tanh(argument)
 
-    def sum_sizes(self, norms: Floats) -> Floats:
+    def sum_sizes(self, norms: Any) -> Any:
         """About how large the sums of rows with these squared norms get."""
         return norms if self.term in ("product", "squared_difference") else np.sqrt(norms)
 

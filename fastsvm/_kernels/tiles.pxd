@@ -1,6 +1,6 @@
 from fastsvm._runtime.buffer cimport Buffer
 from fastsvm._kernels.evaluator cimport Evaluator
-from fastsvm._kernels.loops cimport Formula, KernelLoops, Panel
+from fastsvm._kernels.loops cimport Formula, KernelLoops, Packed, Panel
 from fastsvm._kernels.samples cimport Samples
 from fastsvm._runtime.threads cimport Monitor
 
@@ -20,6 +20,7 @@ cdef struct Workspace:
     const Py_ssize_t* samples
     Py_ssize_t n
     Panel panel
+    Packed packed
     Buffer buffers[N_BUFFERS]
 
 # What to do with K[rows, columns]: copy row r to keep[r] unless that is null, and add
@@ -73,6 +74,7 @@ cdef class TiledEvaluator(Evaluator):
 cdef class FormulaEvaluator(TiledEvaluator):
     cdef Formula formula
     cdef Samples row_samples, column_samples
+    cdef bint sums_rows_first
     cdef double[::1] direction
 
     cdef int set_rows(self, Samples rows) except -1

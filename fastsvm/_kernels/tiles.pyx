@@ -293,8 +293,8 @@ cdef class FormulaEvaluator(TiledEvaluator):
         self.column_samples = columns
         self.set_rows(rows)
         self.costs.entry = (1 + rows.mean_length / 14) * self.itemsize / 4
-        self.costs.cheap_products = kernel.is_linear
-        if self.costs.cheap_products:
+        self.costs.cheap_products = self.sums_rows_first = kernel.is_linear
+        if self.sums_rows_first:
             self.direction = np.zeros(rows.n_features)
 
     cdef int set_rows(self, Samples rows) except -1:
@@ -305,7 +305,7 @@ cdef class FormulaEvaluator(TiledEvaluator):
         self, const Py_ssize_t* rows, const double* weights, Py_ssize_t m,
         const Py_ssize_t* columns, Py_ssize_t n, double* totals, void** keep,
     ) except -1 nogil:
-        if keep or not self.costs.cheap_products:
+        if keep or not self.sums_rows_first:
             return TiledEvaluator.add_product(self, rows, weights, m, columns, n, totals, keep)
         # Summing the rows first takes m + n passes over a sample instead of m * n.
         if m == 0:

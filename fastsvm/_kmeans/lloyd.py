@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 else:
     loops = simd.load("_kmeans.simd.nearest")
 
-_BLAS_FEATURES = 64
+_PRODUCT_FEATURES = 64
 _ORIGIN_ROWS = 32
 _BLOCK_ENTRIES = 1 << 18
 
@@ -55,7 +55,7 @@ class Points:
             few = np.sort(few[:: len(few) // _ORIGIN_ROWS + 1], axis=0)
             self.origin = few[len(few) // 2].astype(np.float64)
         self.samples = SparseSamples(X) if self.is_sparse else DenseSamples(X, self.origin)
-        is_short = not self.is_sparse and X.shape[1] < _BLAS_FEATURES
+        is_short = not self.is_sparse and X.shape[1] < _PRODUCT_FEATURES
         self.short_rows = X.view(np.uint8) if is_short else None
         self.norms = self.samples.squared_norms()
         largest = self.norms.max()
@@ -127,7 +127,7 @@ class Points:
 
     def _evaluator(self, centres: Samples, single: bool) -> Evaluator:
         linear = Kernel("linear")
-        method = evaluator_type(linear, self.samples, blas_from=_BLAS_FEATURES)
+        method = evaluator_type(linear, self.samples, products_from=_PRODUCT_FEATURES)
         return method(linear, centres, self.samples, single, self.n_threads, self.monitor)
 
 

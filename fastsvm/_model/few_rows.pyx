@@ -44,5 +44,6 @@ cdef class FewRows:
             for r in range(m):
                 rows[r] = r
             self.tiles.fill_rows(rows, m, &out[0, 0], out.shape[1])
+            self.tiles.monitor.raise_if_aborted()
         self.tiles.set_rows(self.tiles.column_samples)  # Let go of the caller's data.
         return kernel

@@ -1,7 +1,6 @@
 """The expansion of a built-in kernel."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -37,7 +36,7 @@ class FormulaExpansion(Expansion):
         super().__init__(dual_coef, n_support)
         self.kernel, self.vectors, self.balanced = kernel, vectors, balanced
         self.n_vectors = dual_coef.shape[1]
-        self._idle: list[FewRows] = []
+        self._idle: dict[int, FewRows] = {}
 
     @cached_property
     def matrix(self) -> FormulaMatrix:
@@ -118,9 +117,8 @@ class FormulaExpansion(Expansion):
             parts = [self._weigh(kernel, n_threads) for _, kernel in blocks]
             return parts[0] if len(parts) == 1 else np.hstack(parts)
         evaluator = matrix.evaluator(single, n_threads, monitor, columns=queries)
-        with single_blas_thread() if matrix.uses_blas else nullcontext():
-            sums = evaluator.product(np.arange(self.n_vectors), np.arange(n), self._tile_weights)
-        return sums.reshape(self.n_outputs, n)
+        totals = evaluator.product(np.arange(self.n_vectors), np.arange(n), self._tile_weights)
+        return totals.reshape(self.n_outputs, n)
 
     def _blocks(
         self, queries: Samples, single: bool, n_threads: int, monitor: Monitor
@@ -128,7 +126,7 @@ class FormulaExpansion(Expansion):
         """Spans of the queries, each with its kernel values, which the next will overwrite."""
         n, matrix = queries.n_samples, self.matrix
         if n <= FEW and self.n_vectors:
-            yield slice(None), self._few_rows(queries)
+            yield slice(None), self._few_rows(queries, n_threads)
             return
         dtype = np.dtype(np.float32 if single else np.float64)
         row_bytes = max(self.n_vectors, 1) * dtype.itemsize
@@ -138,17 +136,14 @@ class FormulaExpansion(Expansion):
         evaluator = matrix.evaluator(single, n_threads, monitor, rows=queries)
         for first in range(0, n, height):
             rows = np.arange(first, min(first + height, n))
-            with single_blas_thread() if matrix.uses_blas else nullcontext():
-                kernel = evaluator.block(rows, columns, out=room[: len(rows)])
+            kernel = evaluator.block(rows, columns, out=room[: len(rows)])
             yield slice(first, first + height), kernel
 
-    def _few_rows(self, queries: Samples) -> Floats:
-        try:
-            layout = self._idle.pop()
-        except IndexError:  # It is not built yet, or another thread has it.
-            layout = FewRows(self.matrix.evaluator(False, 1, Monitor(), few_rows=True))
+    def _few_rows(self, queries: Samples, n_threads: int) -> Floats:
+        layout = self._idle.pop(n_threads, None)  # Another thread may have it.
+        layout = layout or FewRows(self.matrix.evaluator(False, n_threads, Monitor()))
         kernel = layout.kernel(queries)
-        self._idle[:] = [layout]
+        self._idle = {n_threads: layout}
         return kernel
 
     def _temporary_width(self, X: Any) -> int:

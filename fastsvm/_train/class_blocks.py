@@ -12,7 +12,6 @@ from fastsvm._kernels.evaluator import Evaluator
 from fastsvm._kernels.matrices import KernelMatrix
 from fastsvm._model.pairs import pair_index
 from fastsvm._runtime.arrays import Indices, Matrix
-from fastsvm._runtime.blas import single_blas_thread
 from fastsvm._runtime.threads import Monitor, run_tasks
 from fastsvm._train.pairs import Pairs
 
@@ -37,7 +36,6 @@ class ClassBlockMatrix(KernelMatrix):
         self.source, self.allows_float32, self.is_stored = source, single, not single
         self.diagonal, self.error_scale = source.diagonal, source.error_scale
         self.rank, self.allows_threads = source.rank, source.allows_threads
-        self.uses_blas = source.uses_blas
         self.order, counts = pairs.by_class, pairs.counts
         self.position_of = np.zeros(len(self.diagonal), dtype=np.intp)
         self.position_of[self.order] = np.arange(len(self.order))
@@ -58,8 +56,7 @@ class ClassBlockMatrix(KernelMatrix):
             out = self.own[self.own_starts[c] : self.own_starts[c + 1]]
             evaluators[worker].block(rows, rows, True, out.reshape(len(rows), len(rows)))
 
-        with single_blas_thread():
-            run_tasks(compute_own, len(counts), len(evaluators), monitor, n_workers)
+        run_tasks(compute_own, len(counts), len(evaluators), monitor, n_workers)
 
     def evaluator(self, single: bool, n_threads: int, monitor: Monitor) -> Evaluator:
         source = self.source.evaluator(single, n_threads, monitor)

@@ -129,7 +129,6 @@ def _fit_pairs(
         for chosen in group(matrix.pairs_of_tile(index), pairs.sizes, matrix, alone=is_path):
             train_batch(trainer, chosen)
 
-    matrix = matrix.restricted(pairs.by_class)
     matrix, settings = shared_by_pairs(matrix, pairs, settings, monitor)
     if isinstance(matrix, ClassBlockMatrix):
         n_tasks = matrix.n_tiles

@@ -7,8 +7,8 @@ import numpy as np
 
 from fastsvm._dual.problem import Outcomes
 from fastsvm._dual.solver import Stop
-from fastsvm._dual.trainer import Settings, UnboundedError
-from fastsvm._kernels.matrices import KernelMatrix
+from fastsvm._dual.trainer import SMALL, Settings, UnboundedError
+from fastsvm._kernels.matrices import KernelMatrix, StoredMatrix
 from fastsvm._model.model import KernelModel
 from fastsvm._runtime.parallel import thread_count
 from fastsvm._runtime.threads import Monitor
@@ -17,6 +17,8 @@ from fastsvm._train.novelty import fit_detectors
 from fastsvm._train.regression import fit_regressors
 from fastsvm._train.task import Task
 
+# With rows this long, nearly all the time of a small fit is in K.
+_LONG_ROW = 1024
 _FIT = {
     "classifier": fit_classifiers,
     "regressor": fit_regressors,
@@ -49,6 +51,11 @@ def fit(
     matrix: KernelMatrix, task: Task, settings: Settings, monitor: Monitor
 ) -> list[KernelModel]:
     """A model for each C, as if `matrix` were precomputed. All have the same `support`."""
+    n = len(matrix.diagonal)
+    if n <= SMALL and matrix.row_length >= _LONG_ROW:
+        # A small problem keeps no kernel values from one attempt or fold to the next.
+        rows, evaluator = np.arange(n), matrix.evaluator(False, settings.n_threads, monitor)
+        matrix = StoredMatrix(evaluator.block(rows, rows, symmetric=True), rows, matrix)
     try:
         return _FIT[task.machine](matrix, task, settings, monitor)
     except UnboundedError:

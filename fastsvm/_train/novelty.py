@@ -40,4 +40,4 @@ def fit_detectors(
         n_support, coef = np.array([len(used)]), trainer.alpha[:1].take(used, 1)
         return KernelModel(rows[used], n_support, coef, intercept, outcomes=np.array([outcome]))
 
-    return train_all(train, 1, len(rows), matrix.restricted(rows), settings, monitor)
+    return train_all(train, 1, len(rows), matrix, settings, monitor)

@@ -37,7 +37,6 @@ def fit_regressors(
             found[-1].outcomes["intercept"] += offset
         return found
 
-    matrix = matrix.restricted(rows)
     results = train_all(train, len(groups), len(rows), matrix, settings, monitor, for_paths=is_path)
     betas = np.stack([solved.betas for found in results for solved in found], axis=1)
     outcomes = np.hstack([solved.outcomes for found in results for solved in found])

@@ -80,5 +80,5 @@ def train_all(
         return result
 
     monitor.expect(n_tasks)
-    with single_blas_thread() if matrix.uses_blas or for_paths else nullcontext():
+    with single_blas_thread() if for_paths else nullcontext():
         return run_tasks(task, n_tasks, schedule.n_workers, monitor, n_threads)

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
-from fastsvm._kernels.dense import BlasEvaluator, DirectEvaluator
+from fastsvm._kernels.dense import DirectEvaluator, ProductEvaluator
 from fastsvm._kernels.samples import DenseSamples, SparseSamples
 from fastsvm._kernels.sparse import IndexedEvaluator, MergedEvaluator
 from fastsvm._kernels.table import Kernel
@@ -14,9 +14,9 @@ from judge import kernel_matrix
 
 CASES = [
     (method, name)
-    for method in (DirectEvaluator, BlasEvaluator, IndexedEvaluator, MergedEvaluator)
+    for method in (DirectEvaluator, ProductEvaluator, IndexedEvaluator, MergedEvaluator)
     for name in ("linear", "poly", "sigmoid", "rbf", "laplacian", "chi2")
-    if not (method is BlasEvaluator and name in ("laplacian", "chi2"))
+    if not (method is ProductEvaluator and name in ("laplacian", "chi2"))
 ]
 
 
@@ -31,7 +31,7 @@ def make_gram(method, kernel, A, B, single):
 
 
 @pytest.mark.parametrize("single", [False, True])
-@pytest.mark.parametrize(("m", "n", "d"), [(1, 1, 1), (37, 300, 9), (70, 131, 200)])
+@pytest.mark.parametrize(("m", "n", "d"), [(1, 1, 1), (37, 300, 9), (70, 131, 200), (27, 70, 4100)])
 @pytest.mark.parametrize(("method", "name"), CASES)
 def test_blocks_and_products_match_numpy(method, name, m, n, d, single):
     random = np.random.default_rng(0)
@@ -42,7 +42,7 @@ def test_blocks_and_products_match_numpy(method, name, m, n, d, single):
     evaluator = make_gram(method, kernel, A, B, single)
     rows, columns = random.permutation(m), random.permutation(n)
     expected = kernel_matrix(name, A, B, *kernel[1:])[np.ix_(rows, columns)]
-    tolerance = (3e-6 if single else 1e-14) * np.abs(expected).max()
+    tolerance = (3e-6 if single else 1e-14) * max(1, d / 200) ** 0.5 * np.abs(expected).max()
     assert_allclose(evaluator.block(rows, columns), expected, rtol=0, atol=tolerance)
 
     weights = random.normal(size=(m, 3)) * (random.random((m, 3)) < 0.6)
@@ -66,8 +66,8 @@ def test_exp_and_tanh_are_right_to_a_few_rounding_errors(single, eps, far):
 
 
 @pytest.mark.parametrize("single", [False, True])
-@pytest.mark.parametrize(("n", "d"), [(1, 3), (129, 3), (700, 1600)])
-@pytest.mark.parametrize("method", [DirectEvaluator, BlasEvaluator, IndexedEvaluator])
+@pytest.mark.parametrize(("n", "d"), [(1, 3), (129, 3), (700, 1600), (90, 4500)])
+@pytest.mark.parametrize("method", [DirectEvaluator, ProductEvaluator, IndexedEvaluator])
 def test_a_symmetric_block_equals_the_one_computed_in_full(method, n, d, single):
     random = np.random.default_rng(0)
     X = random.random((n, d)) * (random.random((n, d)) < 0.1)

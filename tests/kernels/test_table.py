@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
 import fastsvm
-from fastsvm._kernels.dense import BlasEvaluator
+from fastsvm._kernels.dense import ProductEvaluator
 from fastsvm._kernels.samples import DenseSamples
 from fastsvm._kernels.table import KERNELS, Kernel
 from fastsvm._runtime.threads import Monitor
@@ -36,4 +36,4 @@ def test_one_line_in_the_table_adds_a_kernel(monkeypatch, entry, d, density):
 def test_an_evaluator_refuses_a_kernel_that_it_cannot_compute():
     samples = DenseSamples(np.ones((2, 100)), np.zeros(100))
     with pytest.raises(ValueError, match="cannot compute the laplacian"):
-        BlasEvaluator(Kernel("laplacian"), samples, samples, False, 1, Monitor())
+        ProductEvaluator(Kernel("laplacian"), samples, samples, False, 1, Monitor())

@@ -2,7 +2,7 @@
 
 from cpython.pycapsule cimport PyCapsule_New
 from libc.stdint cimport uint32_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
 from fastsvm._kernels.loops cimport (
     ABSOLUTE_DIFFERENCE,
@@ -14,126 +14,37 @@ from fastsvm._kernels.loops cimport (
     TANH,
     AddRows,
     ApplyFunction,
-    DenseRows,
     Formula,
     KernelLoops,
-    PackPanel,
+    Multiply,
     PackRows,
     Panel,
     PanelRows,
     SumTerms,
     Term,
+    Transpose,
     overlap_value,
     real,
     term_value,
 )
+from fastsvm._kernels.simd.vectors cimport BLOCK_VECTORS, HAS_PAIRS, STRIP_DOUBLES, STRIP_FLOATS
 
+# Products of 16-bit integers are summed in 32 bits for this many pairs, and then in float32.
+# The fewer, the more digits each integer can have.
+cdef enum:
+    PAIRS_PER_SUM = 64
 
-cdef extern from *:
-    # A strip is eight vector registers: enough independent sums to hide the adder's latency.
-    """
-    #define STRIP_FLOATS (2 * VECTOR_BYTES)
-    #define STRIP_DOUBLES VECTOR_BYTES
-    """
-    enum:
-        STRIP_FLOATS
-        STRIP_DOUBLES
-
-ctypedef fused stored:
-    float
-    double
+include "fastsvm/_kernels/simd/packing.pxi"
+include "fastsvm/_kernels/simd/products.pxi"
 
 
 cdef inline Py_ssize_t strip_of(const real* _) noexcept nogil:
     return STRIP_FLOATS if real is float else STRIP_DOUBLES
 
 
-cdef inline double centred_dot(
-    const stored* row, const double* centre, const double* vector, Py_ssize_t n
-) noexcept nogil:
-    cdef double sums[STRIP_DOUBLES]
-    cdef double total = 0
-    cdef Py_ssize_t start = 0, lane
-    if n >= STRIP_DOUBLES:
-        for lane in range(STRIP_DOUBLES):
-            sums[lane] = 0
-        while start + STRIP_DOUBLES <= n:
-            for lane in range(STRIP_DOUBLES):
-                sums[lane] += (row[start + lane] - centre[start + lane]) * vector[start + lane]
-            start += STRIP_DOUBLES
-        for lane in range(STRIP_DOUBLES):
-            total += sums[lane]
-    for lane in range(start, n):
-        total += (row[lane] - centre[lane]) * vector[lane]
-    return total
-
-
-cdef double dot_row(const DenseRows* source, Py_ssize_t row, const double* vector) noexcept nogil:
-    cdef Py_ssize_t d = source.n_features
-    if source.is_double:
-        return centred_dot(<const double*>source.values + row * d, source.centre, vector, d)
-    return centred_dot(<const float*>source.values + row * d, source.centre, vector, d)
-
-
-cdef inline double squared_norm(const real* row, Py_ssize_t n) noexcept nogil:
-    cdef real sums[STRIP_DOUBLES]
-    cdef double total = 0
-    cdef Py_ssize_t start = 0, lane
-    if n >= STRIP_DOUBLES:
-        for lane in range(STRIP_DOUBLES):
-            sums[lane] = 0
-        while start + STRIP_DOUBLES <= n:
-            for lane in range(STRIP_DOUBLES):
-                sums[lane] += row[start + lane] * row[start + lane]
-            start += STRIP_DOUBLES
-        for lane in range(STRIP_DOUBLES):
-            total += sums[lane]
-    for lane in range(start, n):
-        total += <double>row[lane] * row[lane]
-    return total
-
-
-cdef inline void copy_centred(
-    const DenseRows* source, Py_ssize_t row, real* out, Py_ssize_t stride
-) noexcept nogil:
-    cdef Py_ssize_t d = source.n_features, f
-    cdef const double* centre = source.centre
-    cdef const double* doubles
-    cdef const float* floats
-    # Subtracting in float64, before rounding, is what makes large offsets harmless.
-    if source.is_double:
-        doubles = <const double*>source.values + row * d
-        for f in range(d):
-            out[f * stride] = <real>(doubles[f] - centre[f])
-    else:
-        floats = <const float*>source.values + row * d
-        for f in range(d):
-            out[f * stride] = <real>(floats[f] - centre[f])
-
-
-cdef void pack_rows(
-    const DenseRows* source, const Py_ssize_t* rows, Py_ssize_t n, real* out, real* norms
-) noexcept nogil:
-    """Copy centred rows, and give their squared norms if `norms` is not null."""
-    cdef Py_ssize_t d = source.n_features, r
-    for r in range(n):
-        copy_centred(source, rows[r], out + r * d, 1)
-        if norms:
-            norms[r] = <real>squared_norm(out + r * d, d)
-
-
-cdef void pack_panel(
-    const DenseRows* source, const Py_ssize_t* rows, Py_ssize_t n, real* out
-) noexcept nogil:
-    """Copy centred rows into the columns of a panel, and fill the last strip with zeros."""
-    cdef Py_ssize_t strip = strip_of(out), size = strip * source.n_features, r
-    memset(out + (n - 1) // strip * size, 0, size * sizeof(real))
-    for r in range(n):
-        copy_centred(source, rows[r], out + r // strip * size + r % strip, strip)
-
-
 cdef inline void sum_strips(
-    Term term, bint sparse, const PanelRows* rows, const Panel* panel, real* out, Py_ssize_t stride
+    Term term, bint sparse, const PanelRows* rows, const Panel* panel, bint adds, real* out,
+    Py_ssize_t stride,
 ) noexcept nogil:
     cdef real sums[STRIP_FLOATS]
     cdef Py_ssize_t strip = strip_of(out), d = panel.n_lines, s, r, k, lane
@@ -158,32 +69,38 @@ cdef inline void sum_strips(
                     for lane in range(strip):
                         sums[lane] += term_value(term, x, line[lane])
             target = out + r * stride + s * strip
+            if adds:
+                for lane in range(strip):
+                    sums[lane] += target[lane]
             for lane in range(strip):
                 target[lane] = sums[lane]
 
 
 cdef inline void sum_term(
-    Term term, const PanelRows* rows, const Panel* panel, real* out, Py_ssize_t stride
+    Term term, const PanelRows* rows, const Panel* panel, bint adds, real* out, Py_ssize_t stride
 ) noexcept nogil:
     if rows.starts:
-        sum_strips(term, True, rows, panel, out, stride)
+        sum_strips(term, True, rows, panel, adds, out, stride)
     else:
-        sum_strips(term, False, rows, panel, out, stride)
+        sum_strips(term, False, rows, panel, adds, out, stride)
 
 
 cdef void sum_terms(
-    Term term, const PanelRows* rows, const Panel* panel, real* out, Py_ssize_t stride
+    Term term, const PanelRows* rows, const Panel* panel, bint adds, real* out, Py_ssize_t stride
 ) noexcept nogil:
-    """out[row, column] = the sum of terms, or for sparse rows of their overlaps."""
+    """out[row, column] = the sum of terms, or for sparse rows of their overlaps.
+
+    With `adds`, that is added to what `out` holds.
+    """
     # Constant arguments make the compiler build one branch-free loop for each case.
     if term == PRODUCT:
-        sum_term(PRODUCT, rows, panel, out, stride)
+        sum_term(PRODUCT, rows, panel, adds, out, stride)
     elif term == SQUARED_DIFFERENCE:
-        sum_term(SQUARED_DIFFERENCE, rows, panel, out, stride)
+        sum_term(SQUARED_DIFFERENCE, rows, panel, adds, out, stride)
     elif term == ABSOLUTE_DIFFERENCE:
-        sum_term(ABSOLUTE_DIFFERENCE, rows, panel, out, stride)
+        sum_term(ABSOLUTE_DIFFERENCE, rows, panel, adds, out, stride)
     else:
-        sum_term(CHI_SQUARED, rows, panel, out, stride)
+        sum_term(CHI_SQUARED, rows, panel, adds, out, stride)
 
 
 cdef double LOG2_E = 1.4426950408889634
@@ -304,10 +221,12 @@ cdef void add_rows(
 
 
 cdef object export(KernelLoops* table, const real* precision):
-    table.strip, table.dot_row = strip_of(precision), dot_row
+    table.strip, table.product_strip = strip_of(precision), strip_of(precision) * BLOCK_VECTORS // 8
+    table.dot_row, table.measure_row, table.round_row = dot_row, measure_row, round_row
     # The table declares void pointers where these functions take typed ones.
     table.pack_rows = <PackRows>pack_rows[real]
-    table.pack_panel = <PackPanel>pack_panel[real]
+    table.transpose = <Transpose>transpose[real]
+    table.multiply = <Multiply>multiply[real]
     table.sum_terms = <SumTerms>sum_terms[real]
     table.apply_function = <ApplyFunction>apply_function[real]
     table.add_rows = <AddRows>add_rows[real]
@@ -315,5 +234,6 @@ cdef object export(KernelLoops* table, const real* precision):
 
 
 cdef KernelLoops tables[2]
+MULTIPLIES_PAIRS = bool(HAS_PAIRS)
 FLOAT32 = export(&tables[0], <float*>NULL)
 FLOAT64 = export(&tables[1], <double*>NULL)
