@@ -62,7 +62,7 @@ class LinearSVC(BlockwiseClassifier, BaseLinearSVM):
     random_state : int, RandomState or None, default=None
         Seeds the order of coordinate descent. None is the same as 0.
     max_iter : int, default=1000
-        The most Newton steps and passes of coordinate descent for one problem.
+        The most iterations for one problem. One is a Newton step, or five passes of descent.
     warm_start : bool, default=False
         Whether to start from the last fit. The optimum is the same either way.
     n_jobs : int, default=None
@@ -142,7 +142,7 @@ class LinearSVC(BlockwiseClassifier, BaseLinearSVM):
         joint = self.multi_class == "crammer_singer"
         if not joint:
             check_combination(self.penalty, self.loss, self.dual)
-        X = check_samples(self, X, reset=True)
+        X = self._samples(X)
         self.classes_, labels = check_labels(self, y, X.shape[0])
         weights = check_weights(sample_weight, X.shape[0])
         loss = self.multi_class if joint else self.loss
@@ -164,7 +164,7 @@ class LinearSVC(BlockwiseClassifier, BaseLinearSVM):
             With two classes, a positive score stands for ``classes_[1]``.
         """
         scores = self._scores(X)
-        return scores[:, 0] if scores.shape[1:] == (1,) else scores
+        return scores[:, 0] if scores.shape[1] == 1 else scores
 
     @blockwise
     def predict(self, X: Any) -> NDArray[Any]:
@@ -211,7 +211,7 @@ class LinearSVR(BlockwiseRegressor, BaseLinearSVM):
     random_state : int, RandomState or None, default=None
         Seeds the order of coordinate descent. None is the same as 0.
     max_iter : int, default=1000
-        The most Newton steps and passes of coordinate descent.
+        The most iterations. One is a Newton step, or five passes of coordinate descent.
     warm_start : bool, default=False
         Whether to start from the last fit. The optimum is the same either way.
     n_jobs : int, default=None
@@ -282,7 +282,7 @@ class LinearSVR(BlockwiseRegressor, BaseLinearSVM):
 
     def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None, monitor: Monitor) -> str | None:
         check_combination("l2", self.loss, self.dual)
-        X = check_samples(self, X, reset=True)
+        X = self._samples(X)
         fit = partial(
             fit_regressor,
             X,
@@ -308,7 +308,7 @@ class LinearSVR(BlockwiseRegressor, BaseLinearSVM):
         -------
         y : ndarray of shape (n_samples,)
         """
-        return self._scores(X)
+        return self._scores(X)[:, 0]
 
 
 def l1_min_c(

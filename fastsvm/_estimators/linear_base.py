@@ -7,21 +7,26 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils import Tags, assert_all_finite
+from sklearn.utils.extmath import safe_sparse_dot
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastsvm._estimators.base import BaseSVM
 from fastsvm._estimators.parameters import BOOLEAN, COMMON_RULES, POSITIVE, integer, one_of
 from fastsvm._estimators.validation import as_csr, check_samples, class_weights
+from fastsvm._linear.compiled import loops
 from fastsvm._linear.driver import LinearModel, LinearSettings, Start
 from fastsvm._linear.formulations import WeightedLabels
 from fastsvm._linear.scores import linear_scores
 from fastsvm._linear.tracker import LinearStop
-from fastsvm._runtime.arrays import Floats, Indices
+from fastsvm._runtime.arrays import Floats, Indices, Matrix
 from fastsvm._runtime.parallel import thread_count
+from fastsvm._runtime.sparse import canonical_csr, is_csr_layout
 from fastsvm._runtime.threads import Monitor
 
 Fit: TypeAlias = Callable[[LinearSettings], LinearModel]
+
+SCORES_OVERFLOW = "The decision values overflow float64: X has very large values."
 
 LINEAR_RULES = {
     **COMMON_RULES,
@@ -59,7 +64,7 @@ def weighted_labels(estimator: Any, labels: Indices, weights: Floats) -> Weighte
 
 
 def winners(classes: NDArray[Any], scores: Floats) -> NDArray[Any]:
-    return classes.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
+    return classes.take(scores > 0 if scores.ndim == 1 else loops.best_columns(scores))
 
 
 class LinearSolverSVM(BaseSVM):
@@ -153,10 +158,52 @@ class BaseLinearSVM(LinearSolverSVM):
             self.coef_ = self.coef_.toarray()
         return self
 
+    def _samples(self, X: Any) -> Matrix:
+        """The training rows, checked. Bytes stay as they are."""
+        if type(X) is np.ndarray and X.ndim == 2 and X.dtype.char in "Bb?":
+            check_samples(self, X[:1], reset=True)
+            return np.ascontiguousarray(X)
+        return check_samples(self, X, reset=True)
+
     def _scores(self, X: Any) -> Floats:
-        check_is_fitted(self)
-        X = check_samples(self, X, reset=False)
-        return linear_scores(X, self.coef_, self.n_jobs) + self.intercept_
+        """A column for each row of `coef_`."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        coef = self.coef_.reshape(-1, self.coef_.shape[-1])
+        if sp.issparse(coef):
+            with np.errstate(all="ignore"):
+                scores = safe_sparse_dot(
+                    check_samples(self, X, reset=False), coef.T, dense_output=True
+                )
+                scores += self.intercept_
+            if np.isfinite(scores).all():
+                return np.ascontiguousarray(scores)
+        else:
+            X, coef = self._queries(X, coef.shape[1]), np.asarray(coef, np.float64)
+            intercept = np.zeros(len(coef)) + self.intercept_
+            scores = linear_scores(X, coef, intercept, thread_count(self.n_jobs))
+            if scores is not None:
+                return scores
+            checked = canonical_csr(X) if sp.issparse(X) else X
+            assert_all_finite(checked, estimator_name=type(self).__name__, input_name="X")
+        raise ValueError(SCORES_OVERFLOW)
+
+    def _queries(self, X: Any, width: int) -> Matrix:
+        """X, checked for all but its values and sparse indices, which scoring reads anyway."""
+        if sp.issparse(X):
+            is_plain = is_csr_layout(X) and X.dtype in (np.float64, np.float32)
+        else:
+            is_plain = type(X) is np.ndarray and X.dtype.kind in "fiub"
+        if not (is_plain and X.shape[1:] == (width,) and X.shape[0]) or hasattr(
+            self, "feature_names_in_"
+        ):
+            if sp.issparse(X):
+                X = check_samples(self, X, reset=False)
+            else:
+                X = np.asarray(validate_data(self, X, reset=False, ensure_all_finite=False))
+        if X.shape[1] != width:
+            raise ValueError(f"X has {X.shape[1]} features, but coef_ has {width}.")
+        return X
 
     def _solve(self, fit: Fit, monitor: Monitor, *, l1: bool = False) -> str | None:
         """Call `fit` and set the fitted attributes. If it did not converge, return the reason."""
@@ -166,7 +213,8 @@ class BaseLinearSVM(LinearSolverSVM):
         )
         # In this order, coef_.T is the contiguous matrix that a product with sparse X needs.
         self.coef_ = np.asfortranarray(model.weights[:, :-1])
-        self.intercept_ = bias * model.weights[:, -1] if self.fit_intercept else 0.0
+        last = model.weights[:, -1]
+        self.intercept_ = (bias or 1) * last if bias or last.any() else 0.0
         self._duals = model.duals
         return self._explain(model)
 

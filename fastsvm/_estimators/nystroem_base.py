@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from fastsvm._estimators.base import KernelModelSVM
 from fastsvm._estimators.blockwise import is_dask_array, whole_rows
 from fastsvm._estimators.callable_kernel import evaluate
-from fastsvm._estimators.linear_base import Fit, LinearSolverSVM
+from fastsvm._estimators.linear_base import SCORES_OVERFLOW, Fit, LinearSolverSVM
 from fastsvm._estimators.parameters import (
     KERNEL_RULES,
     POSITIVE,
@@ -24,6 +24,7 @@ from fastsvm._estimators.validation import check_samples
 from fastsvm._kernels.gamma import resolve_gamma
 from fastsvm._kernels.table import Kernel, needs_non_negative
 from fastsvm._linear.streamed import BIAS, Stream
+from fastsvm._linear.tiled import TiledAlgebra
 from fastsvm._model.model import KernelModel
 from fastsvm._nystroem.feature_map import AnyKernel, FeatureMap
 from fastsvm._nystroem.landmarks import Moments, choose_landmarks, moments, pooled
@@ -133,11 +134,12 @@ class BaseNystroem(KernelModelSVM, LinearSolverSVM):
         self._gamma = resolve_gamma(self.gamma, *source.shape, partial(pooled, blocks))
         with single_blas_thread():
             landmarks = self._landmarks(source, weights, monitor)
-            feature_map = FeatureMap(self._fitted_kernel(), landmarks, monitor)
+            algebra = TiledAlgebra(thread_count(self.n_jobs), monitor)
+            feature_map = FeatureMap(self._fitted_kernel(), landmarks, algebra)
             source.use(feature_map)
             if isinstance(source, LocalSource) and source.cache.holds_everything:
                 return source.features(np.arange(source.shape[0])), feature_map
-            return FeatureStream(source, feature_map), feature_map
+            return FeatureStream(source, feature_map, algebra), feature_map
 
     def _landmarks(self, source: Source, weights: Floats, monitor: Monitor) -> Matrix:
         if isinstance(self.landmarks, str):
@@ -200,5 +202,5 @@ class BaseNystroem(KernelModelSVM, LinearSolverSVM):
                 ).T
             scores += self.intercept_
         if not np.isfinite(scores).all():
-            raise ValueError("The decision values overflow float64: X has very large values.")
+            raise ValueError(SCORES_OVERFLOW)
         return scores[:, 0] if len(self.intercept_) == 1 else scores

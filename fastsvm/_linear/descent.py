@@ -9,16 +9,19 @@ import math
 import numpy as np
 
 from fastsvm._linear.compiled import loops
-from fastsvm._linear.problem import Problem
+from fastsvm._linear.damping import Damping
+from fastsvm._linear.problem import Problem, inner
 from fastsvm._linear.tracker import Tracker
 from fastsvm._runtime.arrays import Floats
 
-# What the rows have in common, such as the constant column, makes an exact step too short.
-RELAXATION = 1.4
+# The momentum reaches a half after this many sweeps. Sooner, it would carry their random errors on.
+_MOMENTUM_DELAY = 10
 # A row is set aside when its distance from a kink exceeds this many typical moves of a score.
-_BAND = 0.5
+_BAND = 1.0
 # Rows set aside are looked at again each time the loss gap of the others falls by this factor.
 _RECHECK = 3e-3
+# Counted against max_iter, a Newton step and this many passes over all the rows are the same.
+_PASSES_PER_ITERATION = 5
 # The cost of one turn of the loop in Python, in cycles.
 SWEEP_OVERHEAD = 2e4
 
@@ -45,43 +48,73 @@ class _Forecast:
         return behind and passes > self.patience / 8
 
 
+class _Momentum:
+    """Nesterov's extrapolation from one sweep to the next. It starts afresh whenever the dual
+    objective falls (O'Donoghue and Candes, 2015)."""
+
+    def __init__(self, problem: Problem, terms: loops.Terms, weights: Floats) -> None:
+        self.problem, self.terms = problem, terms
+        self.last_alpha, self.last_weights = terms.alpha.copy(), weights.copy()
+        self.dual, self.n_rises = -math.inf, 0
+
+    def push(self, weights: Floats) -> None:
+        problem, terms = self.problem, self.terms
+        momentum = max(self.n_rises - 1, 0) / (self.n_rises + _MOMENTUM_DELAY)
+        loops.extrapolate(weights, self.last_weights, momentum)
+        loops.extrapolate(terms.alpha, self.last_alpha, momentum)
+        problem.accept(terms, problem.loss.feasible(terms.target, terms.alpha), weights)
+
+    def observe(self, dual: float) -> None:
+        self.dual, self.n_rises = dual, self.n_rises + 1 if dual >= self.dual else 0
+
+
 def descend(
     problem: Problem, terms: loops.Terms, tracker: Tracker, patience: float, seed: int
 ) -> Floats | None:
     """Improve `terms.alpha` in place. Return None if the fit is over, and otherwise its weights.
 
     Descent gives up once it looks to need more than `patience` further passes over all the rows.
-    An iteration is the work of one such pass.
     """
     loss, n_rows, forecast = problem.loss, len(problem.index), _Forecast(patience)
-    weights, band = problem.dual_weights(terms), math.inf
+    dual_weights, band = problem.dual_weights(terms), math.inf
+    damping, momentum = Damping(problem, dual_weights), None
     first_iter, passes, giving_up = tracker.n_iter, 0.0, False
     while True:
+        weights = damping.primal_weights(dual_weights)
         problem.score(terms, weights)
-        objective, loss_gap = problem.certificate(terms, weights, weights)
-        if tracker.certify(weights, objective, loss_gap):
+        if problem.certify(terms, weights, dual_weights, tracker):
             return None
         if giving_up:
             return weights
+        gap = loss.measure(terms)[1] + damping.lag(dual_weights)
         if band == math.inf and terms.alpha.any():
-            band = math.sqrt(loss_gap / problem.cost.sum())
-        order = np.flatnonzero(loss.kink_distance(terms) <= band)
-        dual, recheck_at = objective - loss_gap, _RECHECK * loss_gap
+            band = math.sqrt(gap / problem.cost.sum())
+        order, recheck_at = np.flatnonzero(loss.kink_distance(terms) <= band), _RECHECK * gap
+        momentum = momentum or _Momentum(problem, terms, dual_weights)
         while True:
             seed += 1
             loops.shuffle(order, seed)
-            sweep = loss.sweep(problem.rows, terms, order, weights, band, RELAXATION)
+            momentum.push(dual_weights)
+            damping.hold(dual_weights)
+            sweep = loss.sweep(damping.steps, terms, order, dual_weights, band)
+            damping.release(dual_weights)
             passes += (len(order) + SWEEP_OVERHEAD / problem.rows.mean_entries) / n_rows
-            tracker.n_iter = min(first_iter + math.ceil(passes), tracker.n_iter + 1)
+            tracker.n_iter = min(
+                first_iter + math.ceil(passes / _PASSES_PER_ITERATION), tracker.n_iter + 1
+            )
             order = order[: sweep["n_kept"]]
             band = _BAND * math.sqrt(sweep["squared_moves"] / max(sweep["n_moved"], 1))
-            dual, loss_gap = dual + sweep["gain"], sweep["loss_gap"]
-            tracker.report(loss_gap, dual + loss_gap)
+            lag = damping.lag(dual_weights)
+            gap = sweep["loss_gap"] + lag
+            dual = loss.dual_sum(terms) - inner(dual_weights, dual_weights) / 2 + lag
+            momentum.observe(dual)
+            tracker.report(gap, dual + gap)
             goal = tracker.goal * dual
             # Some of max_iter is kept for Newton's method.
-            giving_up = forecast.too_slow(passes, loss_gap, goal) or (
+            giving_up = forecast.too_slow(passes, gap, goal) or (
                 tracker.n_iter > tracker.max_iter - min(tracker.max_iter // 2, 500)
             )
-            if giving_up or tracker.exhausted or not loss_gap > max(goal, recheck_at):
+            if giving_up or tracker.exhausted or not gap > max(goal, recheck_at):
                 break
+            damping.adapt(terms, dual_weights, sweep["n_moved"])
         passes += 1

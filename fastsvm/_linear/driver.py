@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeAlias, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from fastsvm._linear.bases import RowBasis, take_columns, used_columns
 from fastsvm._linear.compiled import loops
 from fastsvm._linear.l1 import solve_l1, transpose_if_wide
 from fastsvm._linear.l2 import solve_l2
@@ -15,7 +16,7 @@ from fastsvm._linear.lockstep import Ask, run_in_step
 from fastsvm._linear.problem import Loss, Problem
 from fastsvm._linear.streamed import Stream, StreamedDesign, StreamedProblem, solve_streamed
 from fastsvm._linear.tracker import ROUGH_TOL, LinearStop, Tracker
-from fastsvm._runtime.arrays import Floats, Matrix
+from fastsvm._runtime.arrays import Floats, Indices, Matrix
 from fastsvm._runtime.parallel import single_blas_thread
 from fastsvm._runtime.threads import Monitor, run_tasks
 
@@ -24,8 +25,6 @@ _MIN_THREADED_ENTRIES = 1e5
 # Streamed problems share passes, as many at a time as have room in this many bytes.
 _LOCKSTEP_BYTES = 1 << 30
 
-# Given a problem's number, returns its targets and costs for every row.
-Pose: TypeAlias = Callable[[int], tuple[Floats, Floats]]
 _Item = TypeVar("_Item")
 
 
@@ -35,23 +34,18 @@ class Start:
 
     weights: Floats
     duals: Floats | None  # cost * alpha, with a row per sample and a column per output.
+    n_iter: int = 0  # What it took, if it is part of this fit.
 
-    def adapt(self, problem: Problem, outputs: slice, keep: bool) -> tuple[Floats | None, Floats]:
-        """Weights and a feasible alpha, unless the weights fit the rows worse than zero does.
-
-        With `keep`, even those are returned.
-        """
+    def adapt(self, problem: Problem, outputs: slice, terms: loops.Terms) -> Floats:
+        """Return the weights, and give the terms their residuals and a feasible alpha."""
         weights = np.array(self.weights[outputs], dtype=np.float64, order="C")
-        terms = problem.terms()
-        alpha = terms.alpha
-        loss_at_zero = problem.loss.measure(terms)[0]
         problem.score(terms, weights)
-        if not (keep or problem.loss.measure(terms)[0] < loss_at_zero):
-            return None, alpha
         if self.duals is not None and self.duals.shape[1] == len(self.weights):
             n_old = np.searchsorted(problem.index, len(self.duals))
-            alpha[:n_old] = self.duals[problem.index[:n_old], outputs] / problem.cost[:n_old, None]
-        return weights, problem.loss.feasible(problem.target, alpha)
+            duals = self.duals[problem.index[:n_old], outputs]
+            terms.alpha[:n_old] = duals / problem.cost[:n_old, None]
+            terms.alpha[:] = problem.loss.feasible(problem.target, terms.alpha)
+        return weights
 
 
 @dataclass(frozen=True)
@@ -66,6 +60,9 @@ class LinearSettings:
     keep_duals: bool
     monitor: Monitor
     shows_progress: bool = True
+
+    def design(self, X: Matrix) -> loops.DesignMatrix:
+        return loops.DesignMatrix(X, self.bias, self.monitor, self.n_threads)
 
 
 @dataclass(frozen=True)
@@ -89,17 +86,52 @@ class LinearModel:
         )
 
 
-def solve_all(
-    X: Matrix, loss: Loss, pose: Pose, shape: tuple[int, int], settings: LinearSettings
-) -> LinearModel:
-    """Stack the solutions of `shape[0]` problems, each with `shape[1]` outputs.
+class Problems(NamedTuple):
+    """Independent problems on the same rows."""
 
-    X may be a `Stream`, with one output, the l2 penalty, a bias of 1 and no start.
+    loss: Loss
+    pose: Callable[[int], tuple[Floats, Floats]]  # A problem's targets and costs, for every row.
+    n_problems: int = 1
+    n_outputs: int = 1  # Of each problem.
+
+
+def solve_all(X: Matrix, problems: Problems, settings: LinearSettings) -> LinearModel:
+    """Stack the problems' solutions.
+
+    X may be a `Stream`, with one output, the l2 penalty and a bias of 1.
     """
+    shape = problems.n_problems * problems.n_outputs, X.shape[1] + 1
+    if settings.start and settings.start.weights.shape != shape:
+        settings = replace(settings, start=None)
     with single_blas_thread():
         if isinstance(X, Stream):
-            return _solve_stream(X, loss, pose, shape[0], settings)
-        return _Batch(X, loss, pose, shape, settings).run()
+            return _solve_stream(X, problems, settings)
+        rows = settings.design(X)
+        if (used := used_columns(rows)) is not None:
+            return _solve_on_columns(X, used, problems, settings)
+        may_reduce = settings.max_iter > 0 and not settings.l1
+        if may_reduce and (basis := RowBasis.if_worthwhile(rows, shape[0])):
+            settings = replace(settings, start=_solve_in_basis(basis, problems, settings))
+        return _Batch(rows, problems, settings).run()
+
+
+def _solve_on_columns(
+    X: Matrix, used: Indices, problems: Problems, settings: LinearSettings
+) -> LinearModel:
+    kept = np.append(used, X.shape[1])
+    if start := settings.start:
+        settings = replace(settings, start=replace(start, weights=start.weights[:, kept]))
+    model = _Batch(settings.design(take_columns(X, used)), problems, settings).run()
+    weights = np.zeros((len(model.weights), X.shape[1] + 1), order="F")
+    weights[:, kept] = model.weights
+    return replace(model, weights=weights)
+
+
+def _solve_in_basis(basis: RowBasis, problems: Problems, settings: LinearSettings) -> Start:
+    start = settings.start and replace(settings.start, weights=basis.reduce(settings.start.weights))
+    settings = replace(settings, start=start, keep_duals=True)
+    model = _Batch(settings.design(basis.coordinates), problems, settings).run()
+    return Start(basis.expand(model.weights), model.duals, model.n_iter)
 
 
 def _trackers(n_problems: int, settings: LinearSettings) -> list[Tracker]:
@@ -108,29 +140,30 @@ def _trackers(n_problems: int, settings: LinearSettings) -> list[Tracker]:
     return [Tracker(settings.tol, settings.max_iter, settings.monitor, task) for task in tasks]
 
 
-def _fit_stored_sample(
-    stream: Stream, loss: Loss, pose: Pose, n_problems: int, settings: LinearSettings
+def _streamed_start(
+    stream: Stream, problems: Problems, settings: LinearSettings
 ) -> tuple[Floats, int]:
-    """Rough weights, and the number of rows behind them. Stored rows allow far cheaper steps."""
+    """Weights, and the number of rows behind them. A stored sample allows far cheaper steps."""
+    if settings.start:
+        return settings.start.weights, stream.shape[0]
     chosen, features = stream.sample(settings.seed)
     if not len(chosen):
-        return np.zeros((n_problems, stream.shape[1] + 1)), 0
+        return np.zeros((problems.n_problems, stream.shape[1] + 1)), 0
 
     def pose_sample(task: int) -> tuple[Floats, Floats]:
-        target, cost = pose(task)
+        target, cost = problems.pose(task)
         # In full proportion, the costs would make the sample's fit follow its noise.
         return target[chosen], cost[chosen] * (len(cost) / len(chosen)) ** 0.5
 
     max_iter = min(settings.max_iter, 100)
     rough = replace(settings, tol=ROUGH_TOL, max_iter=max_iter, shows_progress=False)
-    return _Batch(features, loss, pose_sample, (n_problems, 1), rough).run().weights, len(chosen)
+    batch = _Batch(rough.design(features), problems._replace(pose=pose_sample), rough)
+    return batch.run().weights, len(chosen)
 
 
-def _solve_stream(
-    stream: Stream, loss: Loss, pose: Pose, n_problems: int, settings: LinearSettings
-) -> LinearModel:
-    seed = settings.seed
-    starts, n_seen = _fit_stored_sample(stream, loss, pose, n_problems, settings)
+def _solve_stream(stream: Stream, problems: Problems, settings: LinearSettings) -> LinearModel:
+    loss, pose, n_problems, _ = problems
+    (starts, n_seen), seed = _streamed_start(stream, problems, settings), settings.seed
     trackers, (n_rows, n_features) = _trackers(n_problems, settings), stream.shape
 
     def solve(task: int, ask: Ask) -> None:
@@ -149,21 +182,15 @@ def _solve_stream(
 
 class _Batch:
     def __init__(
-        self, X: Matrix, loss: Loss, pose: Pose, shape: tuple[int, int], settings: LinearSettings
+        self, rows: loops.DesignMatrix, problems: Problems, settings: LinearSettings
     ) -> None:
-        self.loss, self.pose, self.settings, self.monitor = loss, pose, settings, settings.monitor
-        n_problems, self.n_outputs = shape
-        self.n_workers = settings.n_threads if X.size >= _MIN_THREADED_ENTRIES else 1
-        self.rows = loops.DesignMatrix(
-            X, settings.bias, self.monitor, 1 if n_problems > 1 else self.n_workers
-        )
-        self.columns = transpose_if_wide(self.rows, self.monitor) if settings.l1 else None
-        self.weights = np.empty((n_problems * self.n_outputs, self.rows.width))
+        self.rows, self.settings, self.start = rows, settings, settings.start
+        self.loss, self.pose, n_problems, self.n_outputs = problems
+        self.n_workers = settings.n_threads if rows.matrix.size >= _MIN_THREADED_ENTRIES else 1
+        self.columns = transpose_if_wide(rows) if settings.l1 else None
+        self.weights = np.empty((n_problems * self.n_outputs, rows.width))
         keep_duals = settings.keep_duals and not settings.l1
-        self.duals = np.zeros((X.shape[0], len(self.weights))) if keep_duals else None
-        self.start = settings.start
-        if self.start and self.start.weights.shape != self.weights.shape:
-            self.start = None
+        self.duals = np.zeros((rows.n_rows, len(self.weights))) if keep_duals else None
         self.trackers = _trackers(n_problems, settings)
         self.head_starts: dict[int, Floats] = {}
 
@@ -171,7 +198,7 @@ class _Batch:
         trackers = self.trackers
         groups = [] if self.start or self.settings.l1 else lane_groups(self.rows, len(trackers))
         if groups:
-            self.packed = pack_columns(self.rows, self.monitor)
+            self.packed = pack_columns(self.rows)
         else:
             self._map(self._solve, range(len(trackers)))
         # A few groups at a time, since each holds an alpha for every row and problem.
@@ -186,7 +213,7 @@ class _Batch:
             with np.errstate(all="ignore"):  # An overflow shows in the certificate.
                 work(items[position])
 
-        run_tasks(task, len(items), self.n_workers, self.monitor)
+        run_tasks(task, len(items), self.n_workers, self.settings.monitor)
 
     def _give_head_start(self, group: range) -> None:
         target, cost = map(np.column_stack, zip(*map(self.pose, group), strict=True))
@@ -199,18 +226,21 @@ class _Batch:
         problem = Problem.posed(self.rows, self.loss, *self.pose(task))
         index, tracker, seed = problem.index, self.trackers[task], self.settings.seed
         outputs = slice(task * self.n_outputs, (task + 1) * self.n_outputs)
-        weights, alpha = None, np.zeros(problem.target.shape)
+        weights, terms = None, problem.terms()
         if task in self.head_starts:
-            alpha[:, 0] = self.head_starts.pop(task)[index]
+            terms.alpha[:, 0] = self.head_starts.pop(task)[index]
         elif self.start:
-            weights, alpha = self.start.adapt(problem, outputs, self.settings.max_iter == 0)
+            loss_at_zero, tracker.n_iter = self.loss.measure(terms)[0], self.start.n_iter
+            weights = self.start.adapt(problem, outputs, terms)
+            if not (tracker.exhausted or self.loss.measure(terms)[0] < loss_at_zero):
+                weights, terms = None, problem.terms()
         if not len(index):
             tracker.certify(np.zeros((self.n_outputs, self.rows.width)), 0.0, 0.0)
         elif self.settings.l1:
             solve_l1(problem, self.columns, weights, tracker, seed=seed)
         else:
-            solve_l2(problem, weights, alpha, tracker, seed=seed)
+            solve_l2(problem, terms, weights, tracker, seed=seed)
         self.weights[outputs] = tracker.weights
         del tracker.weights
         if self.duals is not None:
-            self.duals[index, outputs] = problem.cost[:, None] * alpha
+            self.duals[index, outputs] = problem.cost[:, None] * terms.alpha

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsvm._linear.compiled import loops
-from fastsvm._linear.driver import LinearModel, LinearSettings, solve_all
+from fastsvm._linear.driver import LinearModel, LinearSettings, Problems, solve_all
 from fastsvm._linear.tracker import LinearStop
 from fastsvm._runtime.arrays import Floats, Indices, Matrix
 from fastsvm._runtime.threads import Monitor
@@ -22,7 +22,7 @@ def fit_regressor(
     X: Matrix, y: Floats, cost: Floats, settings: LinearSettings, *, squared: bool, epsilon: float
 ) -> LinearModel:
     loss = loops.BoxLoss(one_sided=False, squared=squared, epsilon=epsilon)
-    return solve_all(X, loss, lambda _: (y[:, None], cost), (1, 1), settings)
+    return solve_all(X, Problems(loss, lambda _: (y[:, None], cost)), settings)
 
 
 def fit_classifier(
@@ -39,7 +39,8 @@ def fit_classifier(
         model = _one_vs_rest(X, classes._replace(cost=2 * cost), settings, squared=False)
         return replace(model, objective=model.objective / 2, gap=model.gap / 2)
     posed = np.eye(len(class_weight))[labels], cost * class_weight[labels]
-    return solve_all(X, loops.SimplexLoss(), lambda _: posed, (1, len(class_weight)), settings)
+    joint = Problems(loops.SimplexLoss(), lambda _: posed, n_outputs=len(class_weight))
+    return solve_all(X, joint, settings)
 
 
 def _one_vs_rest(
@@ -55,7 +56,7 @@ def _one_vs_rest(
         return np.where(own, 1.0, -1.0).take(labels)[:, None], cost * factors.take(labels)
 
     loss = loops.BoxLoss(one_sided=True, squared=squared)
-    return solve_all(X, loss, pose, (1 if n_classes == 2 else n_classes, 1), settings)
+    return solve_all(X, Problems(loss, pose, 1 if n_classes == 2 else n_classes), settings)
 
 
 def _fit_present_classes(
@@ -75,9 +76,10 @@ def _fit_present_classes(
     known = model.weights
     if n_present == 2:
         known = np.vstack([-known, known]) / (2 if loss == "crammer_singer" else 1)
-    # The mean score is never above the best one.
+    # The mean score is never above the best one. An intercept, even where no other class has one,
+    # keeps it from being equal.
     weights = np.tile(known.mean(axis=0), (len(present), 1))
-    weights[:, -1] -= 1 / settings.bias if settings.bias else 0
+    weights[:, -1] -= 1 / (settings.bias or 1)
     weights[present] = known
     if len(present) == 2:
         weights = weights[1:] - weights[:1]

@@ -31,17 +31,20 @@ _PATIENCE = 0.3
 _CYCLES_PER_ENTRY, _VISIT_ENTRIES = 6.25, 30
 
 
-def transpose_if_wide(rows: loops.DesignMatrix, monitor: Monitor) -> loops.DesignMatrix | None:
+def transpose_if_wide(rows: loops.DesignMatrix) -> loops.DesignMatrix | None:
     """X's columns and the intercept's, as rows, unless a Gram matrix of all of them is cheaper."""
     if rows.width <= MAX_FACTORED and rows.width**2 <= rows.n_rows * rows.mean_entries:
         return None
-    constant = np.full((1, rows.n_rows), rows.bias, dtype=rows.matrix.dtype)
+    constant = np.full((1, rows.n_rows), rows.bias)
+    with np.errstate(all="ignore"):
+        narrow = constant.astype(rows.matrix.dtype)
+    constant = narrow if narrow[0, 0] == constant[0, 0] else constant
     if rows.sparse:
         matrix = sp.vstack([rows.matrix.T.tocsr(), sp.csr_array(constant)], format="csr")
     else:
         matrix = np.empty((rows.width, rows.n_rows), dtype=constant.dtype)
         matrix[:-1], matrix[-1:] = rows.matrix.T, constant
-    return loops.DesignMatrix(matrix, 0.0, monitor)
+    return loops.DesignMatrix(matrix, 0.0, rows.monitor, rows.n_threads)
 
 
 def solve_l1(

@@ -13,9 +13,10 @@ import math
 import numpy as np
 import scipy.sparse as sp
 
+from fastsvm._linear.cholesky import Cholesky
 from fastsvm._linear.compiled import loops
 from fastsvm._linear.problem import Problem
-from fastsvm._linear.systems import FLOPS_PER_CYCLE, MAX_FACTORED
+from fastsvm._linear.systems import FLOPS_PER_CYCLE, MAX_FACTORED, factorise
 from fastsvm._linear.tracker import Tracker
 from fastsvm._runtime.arrays import Floats
 
@@ -65,15 +66,15 @@ class _Constraints:
         total = self.problem.rows.combine(self.problem.index, (self.sign * m)[:, None])[0]
         return np.concatenate([total, -total, -m])
 
-    def factor(self, scales: Floats) -> loops.Cholesky:
+    def factor(self, scales: Floats) -> Cholesky:
         """Of B diag(scales) B' + diag(1 / (2 cost)), without the signs and with a spare line."""
         up, down, surplus = np.split(scales, [len(self.features), 2 * len(self.features)])
         matrix = np.diag(np.append(surplus + 0.5 / self.problem.cost, 1.0))
         for features, part in self.parts:
             loops.add_to_gram(part, np.arange(part.n_rows), (up + down)[features], 1.0, matrix)
-        return loops.Cholesky(matrix, 0.0)
+        return factorise(self.problem.rows, matrix)
 
-    def solve(self, factor: loops.Cholesky, right_side: Floats) -> Floats:
+    def solve(self, factor: Cholesky, right_side: Floats) -> Floats:
         return self.sign * factor.solve(np.append(self.sign * right_side, 0.0))[:-1]
 
 

@@ -22,16 +22,17 @@ _MIN_ROWS_TO_THIN = 10_000
 
 
 def solve_l2(
-    problem: Problem, weights: Floats | None, alpha: Floats, tracker: Tracker, seed: int
+    problem: Problem, terms: loops.Terms, weights: Floats | None, tracker: Tracker, seed: int
 ) -> None:
-    """Start from alpha, and weights if known. The tracker gets the solution, and alpha its dual."""
-    terms = problem.terms(alpha)
-    if weights is not None:
-        problem.score(terms, weights)
-        if tracker.certify(
-            weights, *problem.certificate(terms, weights, problem.dual_weights(terms))
-        ):
-            return
+    """Start from the terms' alpha, and from the weights behind their residuals if there are any.
+
+    The tracker gets the solution, and the terms its alpha.
+    """
+    alpha = terms.alpha
+    if weights is not None and problem.certify(
+        terms, weights, problem.dual_weights(terms), tracker
+    ):
+        return
     mu = first_mu(problem)
     patience = _newton_passes(problem)
     if patience > _MIN_PASSES:
@@ -60,7 +61,9 @@ def _newton_passes(problem: Problem) -> float:
     rows, (n_rows, n_outputs) = problem.rows, problem.target.shape
     one_pass = n_rows * (2 * rows.mean_entries + 60) + SWEEP_OVERHEAD
     factored = factor_work(n_outputs * rows.width) + gram_work(rows, n_rows) / 30
-    iterated = 30 * (one_pass + 8 * n_outputs * rows.width)
+    # Without curvature, rare columns leave Newton's equations badly conditioned.
+    n_cg_steps = 100 if rows.sparse and not problem.loss.curvature else 30
+    iterated = n_cg_steps * (one_pass + 8 * n_outputs * rows.width)
     n_steps = 8 if problem.loss.curvature else 40
     return n_steps * min(factored, iterated) / one_pass
 

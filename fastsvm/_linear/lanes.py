@@ -8,16 +8,16 @@ handed on: each problem is then finished and certified in float64.
 import math
 
 import numpy as np
-import scipy.sparse as sp
 
+from fastsvm._linear.bases import take_columns
 from fastsvm._linear.compiled import loops
-from fastsvm._linear.descent import RELAXATION
 from fastsvm._linear.problem import Loss
 from fastsvm._linear.systems import MAX_FACTORED
 from fastsvm._linear.tracker import Tracker
 from fastsvm._runtime.arrays import Floats
-from fastsvm._runtime.threads import Monitor
 
+# What the rows have in common, such as the constant column, makes an exact step too short.
+_RELAXATION = 1.4
 _MIN_PROBLEMS = 8
 _MAX_SWEEPS = 40
 # What a sweep of the group costs, in sweeps of one problem.
@@ -37,17 +37,10 @@ def lane_groups(rows: loops.DesignMatrix, n_problems: int) -> list[range]:
     return list(map(range, edges, edges[1:]))
 
 
-def pack_columns(rows: loops.DesignMatrix, monitor: Monitor) -> loops.DesignMatrix:
+def pack_columns(rows: loops.DesignMatrix) -> loops.DesignMatrix:
     """The same values with the common columns first, so that their weights stay in the cache."""
-    X = rows.matrix
-    counts = np.zeros(X.shape[1], dtype=np.intp)
-    np.add.at(counts, X.indices, 1)
-    rarity = -np.minimum(counts, 1000).astype(np.int16)
-    rank = np.empty(X.shape[1], dtype=X.indices.dtype)
-    rank[np.argsort(rarity, kind="stable")] = np.arange(X.shape[1])
-    shape = X.shape[0], max(np.count_nonzero(counts), 1)
-    packed = sp.csr_array((X.data, rank[X.indices], X.indptr), shape=shape)
-    return loops.DesignMatrix(packed, rows.bias, monitor)
+    by_count = np.argsort(~rows.column_counts(), kind="stable")
+    return loops.DesignMatrix(take_columns(rows.matrix, by_count), rows.bias, rows.monitor)
 
 
 def descend_together(
@@ -67,7 +60,7 @@ def descend_together(
     duals = [0.0] * len(trackers)
     for count in range(min(_MAX_SWEEPS, trackers[0].max_iter // 3)):
         loops.shuffle(order, seed + count)
-        sweeps = loops.sweep_lanes(rows, loss, order, target, cost, alpha, weights, RELAXATION)
+        sweeps = loops.sweep_lanes(rows, loss, order, target, cost, alpha, weights, _RELAXATION)
         n_wanted = 0
         for lane, (tracker, sweep) in enumerate(zip(trackers, sweeps, strict=True)):
             duals[lane] += sweep["gain"]

@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from fastsvm._linear.cholesky import Cholesky
 from fastsvm._linear.compiled import loops
 from fastsvm._runtime.arrays import Floats
 from fastsvm._runtime.threads import Monitor
@@ -33,7 +34,7 @@ def _minimise_on_face(hessian: Floats, weights: Floats, gradient: Floats, monito
         return
     block = hessian.take(support, axis=0).take(support, axis=1)
     # The inflation turns a flat direction into a long step, which ends at a weight's zero.
-    factor = loops.Cholesky(block, 0.0, 1e-12)
+    factor = Cholesky(block, monitor, inflation=1e-12)
     values = weights[support]
     signs = np.sign(values)
     direction = -factor.solve(gradient[support] + signs)

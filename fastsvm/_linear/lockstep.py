@@ -92,6 +92,9 @@ def run_in_step(
                 answers = answer([waiting.pop(solver) for solver in running])
                 for solver in running:
                     solver.inbox.put(answers.pop(0))
+    except BaseException as error:
+        monitor.abort(error)  # Or a solver would finish its factorisation first.
+        raise
     finally:
         for solver in solvers:
             solver.inbox.put(None)

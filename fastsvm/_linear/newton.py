@@ -51,12 +51,11 @@ class Newton:
             terms, was_screened = self.screen.everything, self.screen.reset()
             # The alphas come from the last step: new ones would magnify the residuals' rounding.
             self.dual_weights = self.problem.dual_weights(terms)
-            objective, gap = self.problem.certificate(terms, self.weights, self.dual_weights)
-            finished = self.tracker.certify(self.weights, objective, gap)
+            finished = self.problem.certify(terms, self.weights, self.dual_weights, self.tracker)
             if finished or self.tracker.stalled or n_idle == _MAX_IDLE_ROUNDS:
                 return
             self._update_alphas(terms)
-            if was_screened and objective > self.tracker.objective:
+            if was_screened and self.tracker.last_objective > self.tracker.objective:
                 # Rows that were set aside mattered, so go part of the way back.
                 self.screen.widen()
                 self._search(terms, self.tracker.weights - self.weights)

@@ -17,7 +17,10 @@ from typing import Any, Protocol, Self, TypedDict
 import numpy as np
 
 from fastsvm._linear.compiled import loops
+from fastsvm._linear.tracker import Tracker
 from fastsvm._runtime.arrays import Floats, Indices
+
+inner = loops.inner
 
 
 class Sweep(TypedDict):
@@ -43,6 +46,9 @@ class Loss(Protocol):
         Return how much that raises the derivative of the smoothed loss along `move`.
         """
 
+    def dual_sum(self, terms: loops.Terms) -> float:
+        """The dual objective, without its term -|dual_weights|^2 / 2."""
+
     def measure(self, terms: loops.Terms) -> tuple[float, float]:
         """The weighted sums of loss and of loss gap."""
 
@@ -53,18 +59,9 @@ class Loss(Protocol):
         """The positions of the free alphas, where the smoothed loss is quadratic."""
 
     def sweep(
-        self,
-        rows: loops.DesignMatrix,
-        terms: loops.Terms,
-        order: Indices,
-        weights: Floats,
-        band: float,
-        relaxation: float,
+        self, steps: loops.Steps, terms: loops.Terms, order: Indices, weights: Floats, band: float
     ) -> Sweep:
-        """Maximise the dual over each row in turn, dropping those over `band` from a kink.
-
-        Each step is stretched by `relaxation`, which must be below 2.
-        """
+        """Maximise the dual over each row in turn, dropping those over `band` from a kink."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +117,17 @@ class Problem:
         gradient = weights - dual_weights
         return inner(weights, weights) / 2 + total_loss, inner(gradient, gradient) / 2 + loss_gap
 
+    def certify(
+        self, terms: loops.Terms, weights: Floats, dual_weights: Floats, tracker: Tracker
+    ) -> bool:
+        """Show the tracker a point, with the terms of every row. Return whether to stop."""
+        objective, gap = self.certificate(terms, weights, dual_weights)
+        tracker.set_goal(objective, gap, partial(self.loss_saved, terms))
+        return tracker.certify(weights, objective, gap)
 
-def inner(a: Floats, b: Floats) -> float:
-    return float(np.vdot(a, b))
+    def loss_saved(self, terms: loops.Terms) -> float:
+        """How much more the loss would be if every row got the mean score."""
+        mean = self.cost @ (self.target - terms.residual) / self.cost.sum()
+        residual = self.target - mean
+        level = loops.Terms(self.index, self.cost, self.target, residual, terms.centre, terms.alpha)
+        return self.loss.measure(level)[0] - self.loss.measure(terms)[0]

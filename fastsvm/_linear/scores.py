@@ -1,27 +1,46 @@
-"""The scores X @ coef.T of a fitted linear model."""
+"""The scores X @ coef.T + intercept of a fitted linear model, in one pass over X."""
 
 import numpy as np
 import scipy.sparse as sp
 
+from fastsvm._linear.compiled import loops
 from fastsvm._runtime.arrays import Floats, Matrix
-from fastsvm._runtime.parallel import thread_count
+from fastsvm._runtime.blas import single_blas_thread
+from fastsvm._runtime.checks import all_finite
 from fastsvm._runtime.threads import Monitor, run_tasks
 
-_PRODUCTS_PER_BLOCK = 3_000_000
+# A block of dense rows should stay in the cache, yet be tall enough to pay for reading the weights.
+_BLOCK_ENTRIES, _LEAST_BLOCK_HEIGHT = 1 << 16, 48
 
 
-def linear_scores(X: Matrix, coef: Matrix, n_jobs: int | None) -> Floats:
-    """BLAS has its own threads for dense rows. Sparse ones go to ours, in blocks."""
-    if sp.issparse(coef):
-        scores = X @ coef.T
-        return scores.toarray() if sp.issparse(scores) else scores
-    n_products = X.size * (coef.size // X.shape[1])
-    if not sp.issparse(X) or n_products < 2 * _PRODUCTS_PER_BLOCK:
-        return X @ coef.T
-    weights = np.ascontiguousarray(coef.T)
-    size = max(1, X.shape[0] * _PRODUCTS_PER_BLOCK // n_products)
+def is_read_directly(X: Matrix) -> bool:
+    """Whether the compiled loops can take this dense array as it is."""
+    flags = X.flags
+    return flags.c_contiguous and flags.aligned and X.dtype.isnative and X.dtype.char in "dfBb?"
 
-    def score(block: int, worker: int) -> Floats:
-        return X[block * size : (block + 1) * size] @ weights
 
-    return np.concatenate(run_tasks(score, -(-X.shape[0] // size), thread_count(n_jobs), Monitor()))
+def linear_scores(X: Matrix, coef: Floats, intercept: Floats, n_threads: int) -> Floats | None:
+    """A column for each row of `coef`. X is an array of any numbers, or CSR floats.
+
+    Return None if X holds NaN, infinity or an index out of bounds, or if a score overflows.
+    """
+    monitor = Monitor()
+    if sp.issparse(X) or (len(coef) == 1 and is_read_directly(X)):
+        rows = loops.DesignMatrix(X, 0.0, monitor, n_threads)
+        return loops.score_rows(rows, np.ascontiguousarray(coef.T), intercept)
+    scores = np.empty((len(X), len(coef)))
+    height = max(_BLOCK_ENTRIES // X.shape[1], _LEAST_BLOCK_HEIGHT)
+
+    def score(block: int, worker: int) -> bool:
+        rows = slice(block * height, (block + 1) * height)
+        with np.errstate(all="ignore"):
+            values = X[rows].astype(np.float64, copy=False)
+            np.matmul(values, coef.T, out=scores[rows])
+            scores[rows] += intercept
+        return all_finite(scores[rows]) and (has_no_zeros or np.isfinite(values).all())
+
+    # BLAS may skip a weight of zero, and with it a NaN.
+    has_no_zeros = coef[0].all()
+    with single_blas_thread():
+        finite = run_tasks(score, -(-len(X) // height), n_threads, monitor)
+    return scores if all(finite) else None

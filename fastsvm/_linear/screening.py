@@ -70,9 +70,10 @@ class Screen:
             band = np.partition(distances, n_free)[n_free]
         keep = np.flatnonzero(distances <= band)
         if len(keep) < 0.6 * len(terms.index):
+            # Copy first, so that the kept rows keep their centres if `terms` is `everything`.
+            self.active, self.room = terms.take(keep), min(self.room, band)
             # Centred on its alpha, a row away from its kinks keeps that alpha under any mu.
             self.everything.centre[self.positions] = terms.alpha
             self.everything.alpha[self.positions] = terms.alpha
             self.positions = keep if isinstance(self.positions, slice) else self.positions[keep]
-            self.active, self.room = terms.take(keep), min(self.room, band)
         return self.active

@@ -18,7 +18,8 @@ from fastsvm._linear.l2 import first_mu, thinned
 from fastsvm._linear.lockstep import Ask
 from fastsvm._linear.newton import Newton
 from fastsvm._linear.problem import Problem
-from fastsvm._linear.systems import NewtonSystem, ZoneGram
+from fastsvm._linear.systems import NewtonSystem, ZoneGram, factorise
+from fastsvm._linear.tiled import TiledAlgebra
 from fastsvm._linear.tracker import Tracker
 from fastsvm._runtime.arrays import Floats, Indices
 
@@ -68,9 +69,17 @@ class Request(NamedTuple):
 class Stream:
     """Stands in for a feature matrix. `factor` is the inverse of the whitener's transpose."""
 
-    def __init__(self, n_rows: int, factor: Floats, whitener: Floats, mean_square: float) -> None:
+    def __init__(
+        self,
+        n_rows: int,
+        algebra: TiledAlgebra,
+        *,
+        factor: Floats,
+        whitener: Floats,
+        mean_square: float,
+    ) -> None:
         """`mean_square` is that of a raw value."""
-        self.shape = n_rows, len(factor)
+        self.shape, self.algebra = (n_rows, len(factor)), algebra
         self.factor, self.whitener = block_diag(factor, 1.0), block_diag(whitener, 1.0)
         # What rounding a raw G does to the whitened one, for each unit of cost.
         self.gram_error = _GRAM_ROUNDING * mean_square * float(np.vdot(whitener, whitener))
@@ -86,7 +95,7 @@ class Stream:
     @cached_property
     def metric(self) -> Floats:
         """The penalty's Hessian, in the weights of the raw features."""
-        return self.factor @ self.factor.T
+        return self.algebra.symmetric_product(self.factor, self.factor)
 
 
 class StreamedDesign:
@@ -94,6 +103,7 @@ class StreamedDesign:
 
     def __init__(self, stream: Stream, ask: Ask) -> None:
         self.stream, self._ask, self.whitener = stream, ask, stream.whitener
+        self.monitor, self.n_threads = stream.algebra.monitor, stream.algebra.n_threads
         self.n_rows, self.width = stream.shape[0], stream.shape[1] + 1
         self.mean_entries = 4.0 * self.width  # An entry is slower to compute than to read.
 
@@ -153,8 +163,8 @@ class _StreamedSystem(NewtonSystem):
         matrix = self.gram.over(terms.index[zone])
         self.step_work = self.rows.width**3 / 48
         if self.gram.kind is Kind.WHITENED_GRAM:
-            return loops.Cholesky(matrix, softness).solve(-softness * gradient)
-        cholesky = loops.Cholesky(matrix + softness * stream.metric, 0.0)
+            return factorise(self.rows, matrix, softness).solve(-softness * gradient)
+        cholesky = factorise(self.rows, matrix + softness * stream.metric)
         return cholesky.solve(-softness * gradient @ stream.factor.T) @ stream.factor
 
 

@@ -11,11 +11,12 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from fastsvm._linear.cholesky import Cholesky
 from fastsvm._linear.compiled import loops
 from fastsvm._linear.problem import Problem, inner
 from fastsvm._runtime.arrays import Floats, Indices
 
-# The largest matrix to factorise. Ctrl-C has to wait for the factorisation.
+# The largest matrix to factorise. Each problem being solved may hold a few, of 40 MB each.
 MAX_FACTORED = 2200
 # Work is counted in CPU cycles. A plain loop takes about one for each entry of X.
 FLOPS_PER_CYCLE = 16
@@ -31,6 +32,10 @@ Faces: TypeAlias = NDArray[np.bool_]
 
 def symmetric(upper: Floats) -> Floats:
     return np.ascontiguousarray(np.where(upper, upper, upper.T))
+
+
+def factorise(rows: loops.DesignMatrix, matrix: Floats, shift: float = 0.0) -> Cholesky:
+    return Cholesky(matrix, rows.monitor, rows.n_threads, shift)
 
 
 def factor_work(size: int) -> float:
@@ -109,7 +114,7 @@ class NewtonSystem:
         else:
             matrix = self._joint_gram(index, cost, faces)
         self.step_work, self.n_cg_steps = self.factor_work, 0
-        return loops.Cholesky(matrix, softness).solve(-softness * gradient)
+        return factorise(self.rows, matrix, softness).solve(-softness * gradient)
 
     def _gram_dtype(self) -> DTypeLike:
         """float32 if that is faster and G's error is small beside the least eigenvalue.
@@ -146,7 +151,6 @@ class NewtonSystem:
         self, index: Indices, cost: Floats, faces: Faces | None, gradient: Floats, max_steps: int
     ) -> tuple[Floats, int]:
         """Conjugate gradients, with the preconditioner of Hsia, Chiang and Lin (2018)."""
-        free = np.ones((len(index), 1), np.uint8) if faces is None else faces.view(np.uint8)
         scale = 1 / (1 + 0.01 * loops.gram_diagonal(self.rows, index, cost) / self.n_outputs)
         direction, residual = np.zeros(gradient.shape), -gradient
         search = residual * scale
@@ -157,7 +161,7 @@ class NewtonSystem:
             # eigenvalue is below 1, so the second test bounds the decrease that is still to come.
             if not size > 0.01 * first_size and not inner(residual, residual) > 3 * decrease:
                 return direction, n_steps
-            product = loops.gram_product(self.rows, index, cost, free, search)
+            product = loops.gram_product(self.rows, index, cost, faces, search)
             product += search
             step = size / inner(search, product)
             decrease += step * size

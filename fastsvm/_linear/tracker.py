@@ -1,6 +1,7 @@
 """When a solver stops, and the best point it has found."""
 
 import math
+from collections.abc import Callable
 from enum import IntEnum
 
 from fastsvm._runtime.arrays import Floats
@@ -11,6 +12,10 @@ from fastsvm._runtime.threads import Monitor
 GAP_PER_TOL = 0.1
 # A relative gap that rounding can explain. A solver that stalls below it has converged.
 _ROUNDING_GAP = 1e-9
+# The gap is measured against the objective, or this many times the loss that the features save.
+_SAVING_FACTOR = 10
+# A small saving does not take the relative gap aimed for below this.
+_LEAST_GOAL = 1e-13
 _MAX_IDLE_CHECKS = 20
 ROUGH_TOL = 0.01
 
@@ -31,7 +36,7 @@ class Tracker:
         self.tol, self.max_iter, self.monitor, self.task = tol, max_iter, monitor, task
         self.goal = GAP_PER_TOL * tol
         self.n_iter = self.n_idle = 0
-        self.objective = self.gap = math.inf
+        self.objective = self.gap = self.last_objective = math.inf
         self.lower_bound = 0.0
         self.weights: Floats
 
@@ -47,11 +52,19 @@ class Tracker:
     def exhausted(self) -> bool:
         return self.n_iter >= self.max_iter or self.monitor.halted
 
+    def set_goal(self, objective: float, gap: float, loss_saved: Callable[[], float]) -> None:
+        """With a small C, or features in small units, most of the objective is the same for any
+        weights. A gap that is small beside it could then be met before they are found."""
+        usual = GAP_PER_TOL * self.tol
+        if objective > 0 and min(gap, objective - self.lower_bound) <= usual * objective:
+            share = _SAVING_FACTOR * loss_saved() / objective
+            self.goal = min(usual, max(share * usual, _LEAST_GOAL))
+
     def certify(self, weights: Floats, objective: float, gap: float) -> bool:
         """Record an objective and a gap computed from every row. Return whether to stop."""
         if not math.isfinite(objective + gap):
             raise FloatingPointError("The objective is not finite.")
-        objective_then, gap_then = self.objective, self.gap
+        objective_then, gap_then, self.last_objective = self.objective, self.gap, objective
         self.lower_bound = max(self.lower_bound, objective - gap)
         if objective < self.objective or gap <= self.goal * objective:
             self.weights, self.objective, self.gap = weights.copy(), objective, gap

@@ -8,13 +8,12 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
-import scipy.linalg
-from scipy.linalg import lapack
 
 from fastsvm._kernels.gamma import OVERFLOW
 from fastsvm._kernels.matrices import FormulaMatrix
 from fastsvm._kernels.table import Kernel
-from fastsvm._runtime.arrays import Floats, Matrix
+from fastsvm._linear.tiled import TiledAlgebra
+from fastsvm._runtime.arrays import Floats, Indices, Matrix
 from fastsvm._runtime.threads import Monitor
 
 # A landmark is dropped if the others leave less than this share of its squared length unexplained.
@@ -50,25 +49,34 @@ class LandmarkKernel:
 class FeatureMap:
     """Keeps the landmarks that are independent, and the triangular `factor` L of their matrix."""
 
-    def __init__(self, kernel: AnyKernel, landmarks: Matrix, monitor: Monitor) -> None:
-        matrix = LandmarkKernel(kernel, landmarks)(landmarks, monitor)
+    def __init__(self, kernel: AnyKernel, landmarks: Matrix, algebra: TiledAlgebra) -> None:
+        matrix = LandmarkKernel(kernel, landmarks)(landmarks, algebra.monitor)
         self.mean_square = float(np.vdot(matrix, matrix)) / matrix.size
         if not np.isfinite(self.mean_square):
             raise ValueError(OVERFLOW)
-        if not isinstance(kernel, Kernel) or kernel.is_indefinite:
+        kept, self.factor, unexplained = _independent_part(matrix, algebra)
+        may_be_indefinite = not isinstance(kernel, Kernel) or kernel.is_indefinite
+        if may_be_indefinite and not unexplained < 2 * _NEGLIGIBLE:
             # The signs of the eigenvalues are dropped, as in scikit-learn's Nystroem.
-            values, vectors = scipy.linalg.eigh(matrix, driver="evd")
-            matrix = (vectors * np.abs(values)) @ vectors.T
-        lengths = np.sqrt(matrix.diagonal())
-        lengths[lengths == 0] = 1
-        matrix = matrix / lengths / lengths[:, None]
-        np.fill_diagonal(matrix, matrix.diagonal().round())  # Rounding must not pick the pivot.
-        factor, pivots, rank, _ = lapack.dpstrf(matrix.T, _NEGLIGIBLE, lower=True, overwrite_a=True)
-        kept = pivots[: max(rank, 1)] - 1
-        self.factor = lengths[kept, None] * np.tril(factor[:rank, :rank]) if rank else np.eye(1)
+            least = _NEGLIGIBLE * self.mean_square**0.5
+            kept, self.factor, _ = _independent_part(algebra.absolute(matrix, least), algebra)
         # Features are raw values times this upper triangle.
-        self.whitener = lapack.dtrtri(self.factor, lower=True)[0].T
+        self.whitener = algebra.triangular_inverse(self.factor).T
         self.raw = LandmarkKernel(kernel, landmarks[kept])
+
+
+def _independent_part(matrix: Floats, algebra: TiledAlgebra) -> tuple[Indices, Floats, float]:
+    """`pivoted_cholesky`, with each pivot taken as a share of its landmark's squared length."""
+    lengths = np.sqrt(np.abs(matrix.diagonal()))
+    lengths[lengths == 0] = lengths.max() or 1
+    matrix = matrix / lengths
+    matrix /= lengths[:, None]
+    np.fill_diagonal(matrix, matrix.diagonal().round())  # Rounding must not pick the pivot.
+    kept, factor, unexplained = algebra.pivoted_cholesky(matrix, _NEGLIGIBLE)
+    if not len(kept):
+        return np.arange(1), np.eye(1), unexplained
+    factor *= lengths[kept, None]
+    return kept, factor, unexplained
 
 
 def whiten(raw: Floats, whitener: Floats) -> Floats:

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 
 from fastsvm._linear.compiled import loops
 from fastsvm._linear.streamed import BIAS, Kind, Request, Stream
+from fastsvm._linear.tiled import TiledAlgebra
 from fastsvm._nystroem.cache import FeatureCache
 from fastsvm._nystroem.feature_map import FeatureMap, whiten
 from fastsvm._runtime.arrays import Floats, Indices, Matrix
@@ -53,9 +54,13 @@ class Source(Protocol):
 
 
 class FeatureStream(Stream):
-    def __init__(self, source: Source, feature_map: FeatureMap) -> None:
+    def __init__(self, source: Source, feature_map: FeatureMap, algebra: TiledAlgebra) -> None:
         super().__init__(
-            source.shape[0], feature_map.factor, feature_map.whitener, feature_map.mean_square
+            source.shape[0],
+            algebra,
+            factor=feature_map.factor,
+            whitener=feature_map.whitener,
+            mean_square=feature_map.mean_square,
         )
         self.source = source
 

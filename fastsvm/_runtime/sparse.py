@@ -7,16 +7,20 @@ import numpy as np
 from fastsvm._runtime.checks import is_canonical
 
 
-def canonical_csr(X: Any) -> Any:
-    """CSR with sorted, unique and valid indices. SciPy's own loops trust them, so check first."""
-    if (
+def is_csr_layout(X: Any) -> bool:
+    """Whether the arrays have the types and sizes of a CSR matrix's, whatever they hold."""
+    return bool(
         X.format == "csr"
         and X.indices.dtype == X.indptr.dtype in (np.int32, np.int64)
         and X.indptr.shape == (X.shape[0] + 1,)
         and X.data.shape == X.indices.shape == (X.data.size,)
         and all(part.flags.c_contiguous for part in (X.data, X.indices, X.indptr))
-        and is_canonical(X.indices, X.indptr, X.shape[1])
-    ):
+    )
+
+
+def canonical_csr(X: Any) -> Any:
+    """CSR with sorted, unique and valid indices. SciPy's own loops trust them, so check first."""
+    if is_csr_layout(X) and is_canonical(X.indices, X.indptr, X.shape[1]):
         return X
     try:
         if X.format in ("csr", "csc", "bsr"):

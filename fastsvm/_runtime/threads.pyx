@@ -41,6 +41,10 @@ cdef class Monitor:
         """Poll if it is time to, and raise the error that aborted the work, if any."""
         self.raise_if_aborted()
 
+    def abort(self, error):
+        """Make the work on other threads raise this error too."""
+        self.fail(error)
+
     def report(self, Py_ssize_t task, double fraction, double gap):
         """Record a task's progress, then `check`."""
         self.set_progress(task, fraction, gap)

@@ -19,7 +19,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastsvm import LinearSVC, LinearSVR, l1_min_c
-from fastsvm._linear import scores
 from fastsvm._linear.driver import LinearModel
 
 CLASSIFIERS = [
@@ -144,12 +143,73 @@ def test_threads_do_not_change_a_bit(model, data):
     assert_array_equal(serial, threaded)
 
 
-@pytest.mark.parametrize("model", [LinearSVC(n_jobs=2), LinearSVR(n_jobs=2)], ids=repr)
-def test_sparse_rows_scored_in_blocks_get_the_same_scores(model, monkeypatch):
-    X, y = wide(101)
-    expected = model.fit(X, y).predict(X)
-    monkeypatch.setattr(scores, "_PRODUCTS_PER_BLOCK", 1000)
-    assert_array_equal(model.predict(X), expected)
+@pytest.mark.parametrize("n_classes", [2, 5, 19])
+@pytest.mark.parametrize(
+    "store", [np.asarray, np.asfortranarray, np.float32, np.int8, np.uint8, np.int64, sp.csr_array]
+)
+def test_scores_are_the_products_with_the_weights(store, n_classes):
+    X = np.random.default_rng(0).poisson(0.3, (3000, 70)).astype(np.float64)
+    model = LinearSVC(n_jobs=3).fit(X[:200], np.arange(200) % n_classes)
+    expected = X @ model.coef_.T + model.intercept_
+    scores = model.decision_function(store(X))
+    assert_allclose(scores, expected.squeeze(), atol=1e-12)
+    assert_array_equal(model.predict(store(X)), scores.argmax(1) if n_classes > 2 else scores > 0)
+    assert_array_equal(model.set_params(n_jobs=1).decision_function(store(X)), scores)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("store", [np.asarray, np.asfortranarray, sp.csr_array])
+@pytest.mark.parametrize("sparse_weights", [False, True])
+@pytest.mark.parametrize(
+    ("value", "message"), [(np.nan, "NaN"), (np.inf, "infinity"), (1.7e308, "overflow")]
+)
+def test_prediction_refuses_what_is_not_finite(value, message, sparse_weights, store, n_classes):
+    X, y = tall(n_classes=n_classes)
+    X[:, 0] = 0  # Its weight is zero, which must not hide a NaN.
+    model = LinearSVC().fit(X, y)
+    model.coef_ = 1e3 * model.coef_
+    X[77, 0 if message != "overflow" else slice(None)] = value
+    with pytest.raises(ValueError, match=message):
+        (model.sparsify() if sparse_weights else model).predict(store(X))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize(
+    ("part", "value"), [("indices", 3000), ("indices", -1), ("indptr", -5), ("indptr", 10**9)]
+)
+def test_prediction_refuses_a_broken_sparse_matrix(part, value, n_classes):
+    X, y = wide(n_classes=n_classes)
+    model = LinearSVC().fit(X, y)
+    getattr(X, part)[256] = value
+    with pytest.raises(ValueError, match="broken structure"):
+        model.predict(X)
+
+
+@every_model
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, bool])
+@pytest.mark.parametrize("shape", [(200, 20), (20, 400)], ids=str)
+def test_bytes_give_the_model_of_their_values(model, dtype, shape):
+    rng = np.random.default_rng(0)
+    X = rng.integers(-2 if dtype is np.int8 else 0, 3, shape).astype(dtype)
+    y, model = rng.integers(3, size=len(X)), variant(model, intercept_scaling=0.3, tol=1e-8)
+    expected = clone(model).fit(X.astype(np.float64), y).objective_
+    assert model.fit(X, y).objective_ == pytest.approx(expected, rel=1e-8)
+
+
+def test_bytes_are_not_converted():
+    X = np.random.default_rng(0).integers(2, size=(20_000, 400), dtype=np.uint8)
+    tracemalloc.start()
+    LinearSVC(C=0.01, n_jobs=1).fit(X, X[:, :2].sum(axis=1)).predict(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * X.nbytes
+
+
+@every_classifier
+def test_a_class_without_weight_does_not_win_a_tie(model):
+    X, y = tall()
+    model = variant(model, fit_intercept=False).fit(X, y, y > 0)
+    assert model.predict(np.zeros((1, X.shape[1]))) != 0
 
 
 def test_the_seed_is_used_and_the_global_generator_is_not():

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 from fastsvm import LinearSVC, LinearSVR, l1_min_c
-from fastsvm._linear import l1, l2, lanes, screening, systems
+from fastsvm._linear import driver, l1, l2, lanes, screening, systems
 
 MODELS = {
     "squared_hinge": (LinearSVC, {}),
@@ -212,3 +212,61 @@ def test_l1_min_c_is_where_the_first_weight_appears(n_classes, options):
     for factor, empty in (1.0, True), (1.001, False):
         model = LinearSVC(penalty="l1", C=factor * C, **options).fit(X, y)
         assert (model.coef_.any() or np.any(model.intercept_)) != empty
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "l1"])
+@pytest.mark.parametrize("data", ["tall", "sparse"])
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1e-6, 1e-9), (1e5, 1e7)])
+def test_a_change_of_units_gives_the_same_model(name, data, x_unit, y_unit):
+    X, y = dataset(name) if data == "tall" else dataset(name, 100, 300, density=0.05)
+    X, plain = X if data == "tall" else sp.csr_array(X), make(name)
+    scaled = make(name, intercept_scaling=x_unit, C=x_unit**-2)
+    if isinstance(plain, LinearSVC):
+        y_unit = 1
+    else:
+        C = scaled.C * (1 if "squared" in name else y_unit)
+        scaled.set_params(epsilon=plain.epsilon * y_unit, C=C)
+    coef = scaled.fit(x_unit * X, y_unit * y).coef_ * x_unit / y_unit
+    assert_allclose(coef, plain.fit(X, y).coef_, atol=3e-3 * np.abs(coef).max())
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "l1"])
+@pytest.mark.parametrize("data", ["tall", "sparse"])
+@pytest.mark.parametrize("unit", [1e-3, 1e-5])
+def test_features_that_barely_lower_the_objective_still_get_their_weights(name, data, unit):
+    X, y = dataset(name, 300) if data == "tall" else dataset(name, 300, 400, density=0.05)
+    X = unit * (X if data == "tall" else sp.csr_array(X))
+    expected = make(name, tol=1e-15, max_iter=10**4).fit(X, y).coef_
+    error = make(name).fit(X, y).coef_ - expected
+    assert np.linalg.norm(error) < 0.03 * np.linalg.norm(expected)
+
+
+@every_model
+def test_empty_columns_cost_no_work_and_get_no_weight(name, monkeypatch):
+    X, y = dataset(name, n_rows=60, n_features=40, density=0.2)
+    used, widths = 7 + 2000 * np.arange(40), []
+    wide = sp.csr_array(X)
+    wide = sp.csr_array((wide.data, used[wide.indices], wide.indptr), shape=(60, 10**5))
+    run = driver._Batch.run
+    monkeypatch.setattr(driver._Batch, "run", lambda b: widths.append(b.rows.width) or run(b))
+    model = make(name, warm_start=True).fit(wide, y).set_params(C=2).fit(wide, y)
+    assert widths == [41, 41] and not np.delete(model.coef_, used, axis=-1).any()
+    model.coef_ = model.coef_[..., used]
+    assert_certified(model, X, y)
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "l1"])
+@pytest.mark.parametrize("kind", ["plain", "repeated rows", "offset", "huge column"])
+def test_few_long_rows_are_solved_in_the_basis_that_they_span(name, kind, monkeypatch):
+    X, y = dataset(name, n_rows=14, n_features=250)
+    if kind == "repeated rows":
+        X[7:] = X[:7]
+    X = X + 100 * (kind == "offset")
+    X[:, 0] *= 1e5 if kind == "huge column" else 1
+    solved, run = [], driver._Batch.run
+    monkeypatch.setattr(driver._Batch, "run", lambda b: solved.append(run(b)) or solved[-1])
+    assert_certified(make(name, C=0.1).fit(X, y, np.arange(14) % 5), X, y, np.arange(14) % 5)
+    in_basis, on_rows = solved
+    assert in_basis.weights.shape[1] <= 15
+    if kind == "plain":
+        assert on_rows.n_iter == in_basis.n_iter

@@ -67,3 +67,8 @@ def test_the_choice_goes_stale_once_scores_may_have_crossed_the_band(screen):
     assert not screen.stale
     screen.record(np.array([[0.2, 0.0]]), step=1.0)
     assert screen.stale
+
+
+def test_the_kept_rows_keep_their_centres(screen):
+    for band in 0.8, 0.2:
+        assert_array_equal(narrow_to(screen, band).centre, 0.5)

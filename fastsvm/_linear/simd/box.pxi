@@ -1,6 +1,8 @@
 # Hinge and epsilon-insensitive losses, plain or squared: those whose alpha lies in an interval.
 # `fastsvm._linear.problem.Loss` describes the methods.
 
+from libc.math cimport copysign
+
 cdef enum:
     BLOCK = 256
 
@@ -12,11 +14,14 @@ cdef struct Box:
     double wrong_side  # The same, on the side opposite to the target's sign.
 
 
+cdef inline double clipped(Box box, double target, double alpha) noexcept nogil:
+    # Multiplied by the sign, since a branch on it would often be guessed wrong.
+    cdef double sign = copysign(1.0, target)
+    return sign * min(max(sign * alpha, -box.wrong_side), box.bound)
+
+
 cdef inline double best_alpha(Box box, double target, double point, double slope) noexcept nogil:
-    cdef double lower = -box.bound if target < 0 else -box.wrong_side
-    cdef double upper = box.wrong_side if target < 0 else box.bound
-    point -= min(max(point, -box.epsilon), box.epsilon)
-    return min(max(point * slope, lower), upper)
+    return clipped(box, target, slope * (point - min(max(point, -box.epsilon), box.epsilon)))
 
 
 cdef inline double row_loss(Box box, double target, double residual) noexcept nogil:
@@ -51,9 +56,10 @@ cdef inline double update_alpha(
 ) noexcept nogil:
     """Take one step of dual coordinate descent. Return the change in cost * alpha."""
     cdef double old = alpha[0], bound = row_bound(box, residual, old), mu = max(cost * norm, TINY)
-    cdef double stiffness = (box.curvature + mu) / relaxation
-    cdef double point = residual + (stiffness - box.curvature) * old
-    cdef double new = best_alpha(box, target, point, 1 / stiffness), move = mu * (new - old)
+    cdef double slope = relaxation / (box.curvature + mu)
+    cdef double point = old + slope * (residual - box.curvature * old), flat = slope * box.epsilon
+    cdef double new = clipped(box, target, point - min(max(point, -flat), flat))
+    cdef double move = mu * (new - old)
     alpha[0] = new
     sweep.loss_gap += cost * (row_loss(box, target, residual) - bound)
     sweep.gain += cost * (row_bound(box, residual, new) - bound - move * (new - old) / 2)
@@ -78,9 +84,28 @@ cdef class BoxLoss:
     def curvature(self):
         return self.box.curvature
 
-    def feasible(self, target, alpha):
-        bound, wrong_side = self.box.bound, self.box.wrong_side
-        return np.where(target < 0, alpha.clip(-bound, wrong_side), alpha.clip(-wrong_side, bound))
+    def feasible(self, const double[:, ::1] target, const double[:, ::1] alpha):
+        result = np.empty((alpha.shape[0], 1))
+        cdef double* out = <double*>address(result)
+        cdef Box box = self.box
+        cdef Py_ssize_t i
+        if out:
+            for i in range(alpha.shape[0]):
+                out[i] = clipped(box, (&target[0, 0])[i], (&alpha[0, 0])[i])
+        return result
+
+    def dual_sum(self, Terms terms):
+        cdef Box box = self.box
+        cdef double total = 0
+        cdef double bounds[BLOCK]
+        cdef Py_ssize_t first = 0, size, j
+        while first < terms.n:
+            size = min(<Py_ssize_t>BLOCK, terms.n - first)
+            for j in range(size):
+                bounds[j] = row_bound(box, (&terms.t[first, 0])[j], terms.a[first + j])
+            total += dense_dot(&terms.c[first], &bounds[0], size)
+            first += size
+        return total
 
     def best_alphas(
         self, Terms terms, double mu, const double[:, ::1] move, double step, double[:, ::1] out
@@ -148,15 +173,9 @@ cdef class BoxLoss:
         return result[:n_free]
 
     def sweep(
-        self,
-        DesignMatrix rows,
-        Terms terms,
-        Py_ssize_t[::1] order,
-        double[:, ::1] weights,
-        double band,
-        double relaxation,
+        self, Steps steps, Terms terms, Py_ssize_t[::1] order, double[:, ::1] weights, double band
     ):
-        cdef const double[::1] norms = rows.squared_norms()
+        cdef DesignMatrix rows = steps.rows
         cdef Box box = self.box
         cdef Sweep sweep = Sweep(0, 0, 0, 0, 0)
         cdef Py_ssize_t visit, i, row
@@ -164,6 +183,7 @@ cdef class BoxLoss:
         with nogil:
             for visit in range(order.shape[0]):
                 rows.poll(visit)
+                terms.prefetch_visits(rows, &order[visit], order.shape[0] - visit)
                 i = order[visit]
                 row, target = terms.row[i], terms.t[i, 0]
                 residual = target - rows.dot(row, &weights[0, 0])
@@ -172,8 +192,8 @@ cdef class BoxLoss:
                 order[sweep.n_kept] = i
                 sweep.n_kept += 1
                 change = update_alpha(
-                    box, target, residual, terms.c[i], norms[row], relaxation, &terms.a[i], &sweep
+                    box, target, residual, terms.c[i], steps.norms[i], 1, &terms.a[i], &sweep
                 )
                 if change != 0:
-                    rows.add(row, change, &weights[0, 0])
+                    steps.take(row, change, &weights[0, 0])
         return sweep

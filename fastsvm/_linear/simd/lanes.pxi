@@ -1,7 +1,5 @@
 # Dual coordinate descent on several problems at once, one in each vector lane.
 
-from libc.string cimport memset
-
 cdef enum:
     LANES = 16
 
@@ -78,6 +76,12 @@ cdef void visit_row(DesignMatrix X, Py_ssize_t i, float* w, float* lanes, bint a
         lanes_row(X.doubles, X, i, w, lanes, add)
 
 
+cdef inline void prefetch_weights(DesignMatrix rows, Py_ssize_t i, const float* w) noexcept nogil:
+    cdef Py_ssize_t at
+    for at in range(rows.starts[i], rows.starts[i + 1]):
+        prefetch(w + rows.column(at, 0) * LANES)
+
+
 def sweep_lanes(
     DesignMatrix rows,
     BoxLoss loss,
@@ -103,6 +107,14 @@ def sweep_lanes(
     with nogil:
         for visit in range(order.shape[0]):
             rows.poll(visit)
+            if visit + 3 < order.shape[0]:
+                i = order[visit + 3]
+                rows.prefetch_row(i)
+                for m in range((k + 7) // 8):
+                    prefetch(&target[i, 8 * m])
+                    prefetch(&cost[i, 8 * m])
+                    prefetch(&alpha[i, 8 * m])
+                prefetch_weights(rows, order[visit + 1], &weights[0, 0])
             i, moved = order[visit], False
             visit_row(rows, i, &weights[0, 0], lanes, False)
             for m in range(k):

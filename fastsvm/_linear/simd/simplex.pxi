@@ -87,12 +87,30 @@ cdef class SimplexLoss:
         return 0.0
 
     def feasible(self, const double[:, ::1] target, alpha):
-        result = np.empty_like(alpha)
-        cdef double[:, ::1] out = result, point = alpha.copy()
-        cdef Py_ssize_t i
-        for i in range(out.shape[0]):
-            project(&target[i, 0], &point[i, 0], 1, &out[i, 0], out.shape[1])
+        result = alpha.copy()
+        cdef double[:, ::1] out = result
+        cdef Py_ssize_t k = out.shape[1], i, m
+        cdef double[::1] point = np.empty(k)
+        cdef double total, size, excess
+        with nogil:
+            for i in range(out.shape[0]):
+                total = size = excess = 0
+                for m in range(k):
+                    point[m] = out[i, m]
+                    total += point[m]
+                    size = max(size, point[m])
+                    excess = max(excess, point[m] - target[i, m])
+                # Projection would round a feasible row, and every change costs a pass over it.
+                if excess > 0 or fabs(total) > 1e-14 * size:
+                    project(&target[i, 0], &point[0], 1, &out[i, 0], k)
         return result
+
+    def dual_sum(self, Terms terms):
+        cdef Py_ssize_t i
+        cdef double total = 0
+        for i in range(terms.n):
+            total += terms.c[i] * dense_dot(&terms.t[i, 0], terms.a + i * terms.k, terms.k)
+        return total
 
     def best_alphas(
         self, Terms terms, double mu, const double[:, ::1] move, double step, double[:, ::1] out
@@ -133,15 +151,9 @@ cdef class SimplexLoss:
         return np.flatnonzero(np.count_nonzero(alpha < target, axis=1) > 1)
 
     def sweep(
-        self,
-        DesignMatrix rows,
-        Terms terms,
-        Py_ssize_t[::1] order,
-        double[:, ::1] weights,
-        double band,
-        double relaxation,
+        self, Steps steps, Terms terms, Py_ssize_t[::1] order, double[:, ::1] weights, double band
     ):
-        cdef const double[::1] norms = rows.squared_norms()
+        cdef DesignMatrix rows = steps.rows
         cdef Sweep sweep = Sweep(0, 0, 0, 0, 0)
         cdef Py_ssize_t k = terms.k, visit, i, m, row
         cdef double[::1] point = np.empty(k), new = np.empty(k), seen = np.empty(k)
@@ -152,14 +164,16 @@ cdef class SimplexLoss:
         with nogil:
             for visit in range(order.shape[0]):
                 rows.poll(visit)
+                terms.prefetch_visits(rows, &order[visit], order.shape[0] - visit)
                 i = order[visit]
                 row, target = terms.row[i], &terms.t[i, 0]
                 residual, alpha = terms.r + i * k, terms.a + i * k
-                # A class that was far from the face when last scored is left where it is.
+                # A rival that was far from the face when last scored is left where it is. The own
+                # class is always scored, since `project` measures the others from it.
                 limit = smallest(residual, k) + 2 * band
                 for m in range(k):
                     seen[m] = 1 / TINY
-                    if alpha[m] < target[m] or residual[m] <= limit:
+                    if target[m] or alpha[m] < 0 or residual[m] <= limit:
                         residual[m] = target[m] - rows.dot(row, &weights[m, 0])
                         seen[m] = residual[m]
                 if face_kink_distance(target, &seen[0], alpha, k) > band:
@@ -167,16 +181,16 @@ cdef class SimplexLoss:
                 order[sweep.n_kept] = i
                 sweep.n_kept += 1
                 sweep.loss_gap += terms.c[i] * face_gap(target, &seen[0], alpha, k)
-                mu = max(terms.c[i] * norms[row], TINY)
+                mu = max(terms.c[i] * steps.norms[i], TINY)
                 for m in range(k):
-                    point[m] = seen[m] + mu / relaxation * alpha[m]
-                project(target, &point[0], mu / relaxation, &new[0], k)
+                    point[m] = seen[m] + mu * alpha[m]
+                project(target, &point[0], mu, &new[0], k)
                 squares = 0
                 for m in range(k):
                     change = new[m] - alpha[m]
                     if change != 0:
                         alpha[m] = new[m]
-                        rows.add(row, terms.c[i] * change, &weights[m, 0])
+                        steps.take(row, terms.c[i] * change, &weights[m, 0])
                         sweep.gain += terms.c[i] * change * (residual[m] - mu * change / 2)
                         squares += change * change
                 sweep.squared_moves += mu * mu * squares

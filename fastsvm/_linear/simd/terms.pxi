@@ -2,6 +2,7 @@
 
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport uint64_t
+from libc.string cimport memset
 
 
 cdef double* writable(array) except? NULL:
@@ -38,23 +39,71 @@ cdef class Terms:
         parts = self.index, self.cost, self.target, self.residual, self.centre, self.alpha
         return Terms(*[part.take(positions, axis=0) for part in parts])
 
+    cdef inline void prefetch_visits(
+        self, DesignMatrix rows, const Py_ssize_t* order, Py_ssize_t n_left
+    ) noexcept nogil:
+        """Ask for what the next visits of a sweep will read, each once its address is at hand."""
+        cdef Py_ssize_t i
+        if n_left > 12:
+            i = order[12]
+            prefetch(&self.row[i])
+            prefetch(&self.c[i])
+            prefetch(&self.t[i, 0])
+            prefetch(self.a + i * self.k)
+            if rows.sparse:
+                prefetch(&rows.starts[self.row[order[8]]])
+            rows.prefetch_row(self.row[order[4]])
+
     def advance(self, const double[:, ::1] move, double step):
         """Account for scores += step * move."""
         if self.n:
             dense_add(&move[0, 0], -step, self.r, self.n * self.k)
 
-    def accept(self, DesignMatrix rows, const double[:, ::1] alpha, double[:, ::1] dual_weights):
+    def accept(self, DesignMatrix rows, const double[:, ::1] alpha, dual_weights):
         """Replace alpha, and keep dual_weights = (cost * alpha).T @ X up to date."""
-        cdef Py_ssize_t i, m
-        cdef double change
-        with nogil:
-            for i in range(self.n):
-                rows.poll(i)
-                for m in range(self.k):
-                    change = alpha[i, m] - self.a[i * self.k + m]
-                    if change != 0:
-                        rows.add(self.row[i], self.c[i] * change, &dual_weights[m, 0])
-                        self.a[i * self.k + m] = alpha[i, m]
+        cdef Combination combination = Combination.__new__(Combination)
+        cdef Py_ssize_t k = self.k, i, m, at, n_changed = 0
+        if self.n == 0:
+            return
+        cdef Py_ssize_t[::1] changed = np.empty(self.n, dtype=np.intp)
+        cdef const double* new = &alpha[0, 0]
+        cdef bint differs
+        for i in range(self.n):
+            differs = new[i * k] != self.a[i * k]
+            for m in range(1, k):
+                differs |= new[i * k + m] != self.a[i * k + m]
+            changed[n_changed] = i
+            n_changed += differs
+        cdef double[:, ::1] changes = np.empty((n_changed, k))
+        for at in range(n_changed):
+            i = changed[at]
+            for m in range(k):
+                changes[at, m] = self.c[i] * (new[i * k + m] - self.a[i * k + m])
+                self.a[i * k + m] = new[i * k + m]
+            changed[at] = self.row[i]
+        combination.scales = changes
+        combination.add_to(dual_weights, rows, changed[:n_changed], k * rows.mean_entries)
+
+
+def inner(a, b):
+    """The sum of the products of two C-ordered float64 arrays."""
+    cdef Py_ssize_t n = a.size
+    if n != b.size or a.itemsize != 8 or b.itemsize != 8:
+        raise ValueError("inner needs float64 arrays of one size.")
+    return dense_dot(<const double*>address(a), <const double*>address(b), n)
+
+
+def extrapolate(double[:, ::1] values, double[:, ::1] previous, double momentum):
+    """Go on by `momentum` times the move from `previous`, which becomes the point just left."""
+    cdef double* now = &values[0, 0]
+    cdef double* before = &previous[0, 0]
+    cdef double value
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(values.shape[0] * values.shape[1]):
+            value = now[i]
+            now[i] = value + momentum * (value - before[i])
+            before[i] = value
 
 
 def shuffle(Py_ssize_t[::1] order, uint64_t seed):
@@ -65,7 +114,7 @@ def shuffle(Py_ssize_t[::1] order, uint64_t seed):
         seed += 0x9E3779B97F4A7C15ULL
         bits = (seed ^ (seed >> 30)) * 0xBF58476D1CE4E5B9ULL
         bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EBULL
-        j = (bits ^ (bits >> 31)) % <uint64_t>(i + 1)
+        j = <Py_ssize_t>(<int64_t>(bits >> 12) * 2.0**-52 * (i + 1))
         order[i], order[j] = order[j], order[i]
 
 
