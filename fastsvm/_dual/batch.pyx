@@ -3,10 +3,12 @@
 from libc.string cimport memcpy, memset
 
 from fastsvm._dual.outcome cimport Outcome, summarise
-from fastsvm._dual.solver cimport Solver
+from fastsvm._dual.solver cimport CONVERGED, Solver
 from fastsvm._dual.variables cimport Variables, make_feasible
 
 import numpy as np
+
+from fastsvm._dual.solver import TRUSTED_ROUNDING
 
 
 def run_batch(
@@ -14,7 +16,7 @@ def run_batch(
     double[:, ::1] alpha, solved, *, double tol, double max_work,
 ):
     """Optimise each problem on samples[starts[k]:starts[k + 1]] in float64, from the feasible point
-    closest to `alpha`, and fill in `solved`."""
+    closest to `alpha`, and fill in `solved`. Return those that are left for the trainer."""
     cdef Solver solver = trainer.solver
     cdef double[::1] beta = solved.betas[0], product = solved.products[0]
     cdef Outcome[::1] outcomes = solved.outcomes[0]
@@ -60,3 +62,8 @@ def run_batch(
             for t in range(n):
                 beta[first + t] = variables.beta(t)
             outcomes[k] = summarise(solver, stop)
+    cdef double most_noise = TRUSTED_ROUNDING * solver.tol
+    return [
+        k for k in range(n_problems)
+        if outcomes[k].stop != <int>CONVERGED or outcomes[k].noise > most_noise
+    ]

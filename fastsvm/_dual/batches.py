@@ -3,18 +3,21 @@
 Python's cost is then paid once for many small problems.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fastsvm._dual.batch import run_batch
 from fastsvm._dual.continuation import follow
 from fastsvm._dual.problem import DualProblem, Solved
-from fastsvm._dual.solver import TRUSTED_ROUNDING, Stop
+from fastsvm._dual.solver import Stop
 from fastsvm._dual.trainer import SMALL, SMALL_TARGET, TARGET, Trainer
 from fastsvm._dual.variables import feasible_point
 from fastsvm._kernels.matrices import KernelMatrix
 from fastsvm._runtime.arrays import Floats, Indices
 
 _ROWS_PER_BATCH = 8192
+_FEW = _ROWS_PER_BATCH // SMALL
 # Stored values leave no float32 solution to check, so larger problems need no Python either.
 _LARGEST_STORED = 1024
 # A small problem that needs more cycles than this goes to the trainer, which has other methods.
@@ -31,6 +34,12 @@ def group(problems: Indices, sizes: Indices, matrix: KernelMatrix, *, alone: boo
     """Split problems into batches: the large ones alone and first, then the small ones. Those of
     size zero are left out."""
     sizes, limit = sizes[problems], 0 if alone else _largest_in_batch(matrix)
+    if (
+        len(sizes) < _FEW
+        and min(listed := sizes.tolist(), default=0) > 0
+        and max(listed) <= SMALL <= limit
+    ):
+        return [problems]
     order = (-sizes).argsort(kind="stable")
     n, n_large = np.count_nonzero(sizes), np.count_nonzero(sizes > limit)
     step = _ROWS_PER_BATCH // int(sizes[order[n_large]]) if n_large < n else 1
@@ -68,10 +77,10 @@ class Batch:
             return follow(trainer, self.samples, problem.part(0, slice(None)), Cs)
         solved = Solved.empty(1, len(self.samples), len(starts) - 1)
         alpha = np.zeros(problem.bound.shape) if near is None else np.maximum([near, -near], 0)
-        pending = list(range(len(starts) - 1))
+        pending: Sequence[int] = range(len(starts) - 1)
         if self.is_small and start is None and not hard:
             target = (SMALL_TARGET if starts[1] <= SMALL else TARGET) * tol
-            run_batch(
+            pending = run_batch(
                 trainer,
                 problem,
                 self.samples,
@@ -81,9 +90,6 @@ class Batch:
                 tol=target,
                 max_work=_MOST_WORK,
             )
-            [found] = solved.outcomes
-            is_noisy = found["noise"] > TRUSTED_ROUNDING * tol
-            pending = ((found["stop"] != Stop.CONVERGED.value) | is_noisy).nonzero()[0].tolist()
         for k in pending:
             span = slice(starts[k], starts[k + 1])
             if self.is_small:
@@ -96,6 +102,6 @@ class Batch:
                 outcome = trainer.finish(effort=_EFFORT_AFTER_STALL if k in self.stalled else 1.0)
             solved.betas[0, span], solved.products[0, span] = trainer.beta, trainer.product
             solved.outcomes[0, k] = outcome
-            if outcome["stop"] >= Stop.STALLED:
+            if outcome["stop"] >= Stop.STALLED.value:
                 self.stalled.add(k)
         return solved

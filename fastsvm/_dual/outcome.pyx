@@ -1,6 +1,7 @@
 """How a problem ended, as one record for compiled code and for Python."""
 
-from libc.math cimport fabs
+from libc.math cimport INFINITY, fabs, sqrt
+from libc.stdint cimport int64_t
 
 from fastsvm._dual.variables cimport NEGATIVE, POSITIVE, Variables
 
@@ -14,6 +15,22 @@ OUTCOME = np.dtype([(name, np.float64) for name in <dict>example])
 
 def outcome_of(Solver solver not None, int stop):
     return np.void(tuple((<dict>summarise(solver, stop)).values()), OUTCOME)
+
+
+def report(const Outcome[::1] outcomes):
+    """The primal objectives, duality gaps, KKT violations and margins; and the steps."""
+    figures, steps = np.empty((4, outcomes.shape[0])), np.empty(outcomes.shape[0], dtype=np.int64)
+    cdef double[:, ::1] out = figures
+    cdef int64_t[::1] n_iter = steps
+    cdef int64_t most = 0
+    cdef Py_ssize_t k
+    for k in range(outcomes.shape[0]):
+        out[0, k] = outcomes[k].duality_gap - outcomes[k].dual_objective
+        out[1, k], out[2, k] = fabs(outcomes[k].duality_gap), outcomes[k].kkt_violation
+        out[3, k] = 2 / sqrt(outcomes[k].squared_norm) if outcomes[k].squared_norm > 0 else INFINITY
+        n_iter[k] = <int64_t>outcomes[k].n_iter
+        most = max(most, n_iter[k])
+    return figures, steps if most >> 31 else steps.astype(np.int32)
 
 
 cdef Outcome summarise(Solver solver, int stop) noexcept nogil:

@@ -42,10 +42,16 @@ class BaseSVM(AutoRequestMixin, CallbackSupportMixin, BaseEstimator):
         -------
         self : object
         """
-        check_parameters(type(self).__name__, vars(self), self._rules)
-        before = vars(self).copy()
+        before, defaults = vars(self).copy(), _sound_defaults(type(self))
+        chosen = {
+            key: before[key]
+            for key in self._rules
+            if key in before and before[key] is not defaults.get(key, ...)
+        }
+        check_parameters(type(self).__name__, chosen, self._rules)
+        run = _fit_with_callbacks if "_skl_callbacks" in before else type(self)._fit_with_progress
         try:
-            unconverged = self._fit_with_progress(X, y, sample_weight, params)
+            unconverged = run(self, X, y, sample_weight, params)
         except BaseException:
             self.__dict__ = before
             raise
@@ -57,7 +63,6 @@ class BaseSVM(AutoRequestMixin, CallbackSupportMixin, BaseEstimator):
         """Set the fitted attributes to new objects. If not converged, return the reason."""
         raise NotImplementedError
 
-    @with_callbacks
     def _fit_with_progress(
         self, X: Any, y: Any, sample_weight: ArrayLike | None, params: dict[str, Any]
     ) -> str | None:
@@ -85,6 +90,16 @@ class BaseSVM(AutoRequestMixin, CallbackSupportMixin, BaseEstimator):
         if steps:
             steps.finish(monitor)
         return unconverged
+
+
+@with_callbacks
+def _fit_with_callbacks(estimator: BaseSVM, *arguments: Any) -> str | None:
+    return estimator._fit_with_progress(*arguments)
+
+
+def _sound_defaults(kind: Any) -> Mapping[str, Any]:
+    """Parameters that need no check, which would be a tenth of a small fit."""
+    return (kind.__module__ == "fastsvm" and kind.__init__.__kwdefaults__) or {}
 
 
 class KernelModelSVM(BaseSVM):

@@ -1,12 +1,13 @@
 """SVC and NuSVC."""
 
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state, column_or_1d
+from sklearn.utils import Tags, check_random_state, column_or_1d
 from sklearn.utils.metaestimators import available_if
 
 from fastsvm._estimators.blockwise import BlockwiseClassifier, blockwise
@@ -14,14 +15,20 @@ from fastsvm._estimators.callable_kernel import count_rows, take_rows
 from fastsvm._estimators.docstrings import documented
 from fastsvm._estimators.kernel_machine import KernelMachine
 from fastsvm._estimators.parameters import BOOLEAN, KERNEL_RULES, one_of
-from fastsvm._estimators.validation import check_labels, check_length, check_weights, class_weights
+from fastsvm._estimators.validation import (
+    as_indicator,
+    check_labels,
+    check_length,
+    check_weights,
+    class_weights,
+)
 from fastsvm._kernels.matrices import KernelMatrix
 from fastsvm._model.model import KernelModel
 from fastsvm._model.pairs import pair_index
 from fastsvm._model.pairwise import class_scores
-from fastsvm._runtime.arrays import Floats
+from fastsvm._runtime.arrays import Floats, Indices
 from fastsvm._train.classification import check_class_count, check_class_weights
-from fastsvm._train.platt import draw_folds
+from fastsvm._train.platt import Folds, draw_folds
 from fastsvm._train.task import Task
 
 
@@ -43,6 +50,7 @@ class KernelClassifier(BlockwiseClassifier, KernelMachine):
     decision_function_shape: str
     break_ties: bool
     random_state: Any
+    _is_multilabel = False
 
     def _C_and_nu(self) -> tuple[float, float | None]:
         raise NotImplementedError
@@ -55,7 +63,7 @@ class KernelClassifier(BlockwiseClassifier, KernelMachine):
     @property
     def _sign(self) -> float:
         """A pair's first class is the positive one, but with two classes the attributes flip."""
-        return -1.0 if len(self.classes_) == 2 else 1.0
+        return -1.0 if len(self.classes_) == 2 and not self._is_multilabel else 1.0
 
     def _task(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Task:
         self.classes_, labels = check_labels(self, y, count_rows(X))
@@ -78,6 +86,10 @@ class KernelClassifier(BlockwiseClassifier, KernelMachine):
 
     def _output(self, method: str, model: KernelModel, values: Floats, n_threads: int) -> Any:
         n_classes = len(self.classes_)
+        if self._is_multilabel and method in ("predict", "decision_function"):
+            return np.ascontiguousarray(
+                (values.T > 0).astype(int) if method == "predict" else values.T
+            )
         if method == "predict":
             if self._breaks_ties():
                 return self.classes_.take(class_scores(values, n_classes).argmax(axis=0))
@@ -110,7 +122,7 @@ class KernelClassifier(BlockwiseClassifier, KernelMachine):
         values : ndarray
             With two classes, one value for each row, positive for ``classes_[1]``. With more, a
             column for each pair (``"ovo"``), or for each class its votes plus a fraction that
-            breaks ties (``"ovr"``).
+            breaks ties (``"ovr"``). With several labels, a column for each.
         """
         return self._apply("decision_function", X)
 
@@ -118,7 +130,7 @@ class KernelClassifier(BlockwiseClassifier, KernelMachine):
     def predict(self, X: Any) -> NDArray[Any]:
         """The class of each row, by the votes of the pairs."""
         model = self._fitted_model()
-        if self._breaks_ties():
+        if self._is_multilabel or self._breaks_ties():
             return self._apply("predict", X)
         labels = partial(model.labels, take_rows=take_rows)
         return self.classes_.take(self._map_batches(model, labels, X, for_votes=True))
@@ -145,6 +157,12 @@ class KernelClassifier(BlockwiseClassifier, KernelMachine):
         """
         model = self._fitted_model()
         values = self._map_batches(model, lambda *batch: model.values(*batch).T, X)
+        if self._is_multilabel:
+            if (Y := as_indicator(y, len(values))) is None or len(Y) != len(self.classes_):
+                raise ValueError(
+                    f"y must be a matrix of 0 and 1 with {len(self.classes_)} columns."
+                )
+            return np.maximum(1 - np.where(Y.T, values, -values), 0)
         truth = column_or_1d(y)
         check_length("y", truth, len(values))
         if not np.isin(truth, self.classes_).all():
@@ -160,6 +178,9 @@ class KernelClassifier(BlockwiseClassifier, KernelMachine):
 @documented
 class SVC(KernelClassifier):
     """Support vector classification, with one machine for each pair of classes.
+
+    If y is a matrix of 0 and 1, there is a machine for each of its columns, as in
+    `OneVsRestClassifier`. They share kernel values and support vectors.
 
     {parameters}
 
@@ -201,6 +222,34 @@ class SVC(KernelClassifier):
 
     def _C_and_nu(self) -> tuple[float, float | None]:
         return float(self.C), None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _task(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Task:
+        if (Y := as_indicator(y, count_rows(X))) is None:
+            self.__dict__.pop("_is_multilabel", None)
+            return super()._task(X, y, sample_weight)
+        self.classes_, self._is_multilabel = np.arange(len(Y)), True
+        self.class_weight_ = np.ones((len(Y), 2))
+        for weights, labels in zip(self.class_weight_, Y.view(np.uint8), strict=True):
+            if labels.min() < labels.max():
+                weights[:] = class_weights(self.class_weight, np.arange(2), labels)
+
+        def label_folds(labels: Indices, weights: Floats) -> Folds:
+            random = check_random_state(deepcopy(self.random_state) or 0)
+            return draw_folds(X, labels, weights, random)
+
+        return Task(
+            "multilabel",
+            check_weights(sample_weight, count_rows(X)),
+            Y,
+            (float(self.C),),
+            label_weights=self.class_weight_,
+            label_folds=label_folds if self._wants_probability else None,
+        )
 
 
 @documented

@@ -16,6 +16,7 @@ from sklearn.base import clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from fastsvm._dual.outcome import report
 from fastsvm._dual.problem import Outcomes
 from fastsvm._dual.trainer import Settings
 from fastsvm._estimators.base import KernelModelSVM
@@ -37,9 +38,10 @@ _BYTES_PER_COPY = 2 << 20
 
 def _copy_rows(X: Any, rows: Indices, n_threads: int) -> Any:
     """X[rows]. On wide data that is much of a fit, mostly in page faults, which threads share."""
-    out, height = np.empty((len(rows), X.shape[1]), X.dtype), _BYTES_PER_COPY // X[0].nbytes + 1
+    height = _BYTES_PER_COPY // (X.shape[1] * X.itemsize) + 1
     if len(rows) <= height:
         return X.take(rows, axis=0)
+    out = np.empty((len(rows), X.shape[1]), X.dtype)
 
     def copy(index: int, worker: int) -> None:
         span = slice(index * height, (index + 1) * height)
@@ -247,22 +249,11 @@ class KernelMachine(KernelModelSVM):
 
     def _store_outcomes(self, outcomes: Outcomes, *, as_arrays: bool) -> str | None:
         """Record how each problem ended, and return the reason if any did not converge."""
-        violation, gap, n_iter = (
-            outcomes[key] for key in ("kkt_violation", "duality_gap", "n_iter")
+        figures, n_iter = report(outcomes)
+        self.objective_, self.dual_gap_, self.kkt_violation_, self.margin_ = (
+            figures if as_arrays else figures[:, 0].tolist()
         )
-        with np.errstate(divide="ignore"):
-            margin = 2 / np.sqrt(np.maximum(outcomes["squared_norm"], 0))
-        n_iter = n_iter.astype(np.int32 if n_iter.max() < 2**31 else np.int64)
-        self.objective_, self.dual_gap_, self.kkt_violation_, self.margin_, self.n_iter_ = (
-            values if as_arrays else values.item()
-            for values in (
-                gap - outcomes["dual_objective"],
-                abs(gap),
-                violation.copy(),
-                margin,
-                n_iter,
-            )
-        )
+        self.n_iter_ = n_iter if as_arrays else n_iter.item()
         reason = why_unconverged(outcomes, self.tol, self.max_iter)
         self.fit_status_ = int(reason is not None)
         return reason

@@ -77,9 +77,9 @@ KERNEL_RULES = {
 
 
 def check_parameters(owner: str, values: Mapping[str, Any], rules: Mapping[str, Rule]) -> None:
-    for name, rule in rules.items():
-        if name in values and not rule.accepts(values[name]):
+    for name, value in values.items():
+        if (rule := rules.get(name)) and not rule.accepts(value):
             raise InvalidParameterError(
                 f"The {name!r} parameter of {owner} must be {rule.description}. "
-                f"Got {values[name]!r} instead."
+                f"Got {value!r} instead."
             )

@@ -12,11 +12,11 @@ import sklearn
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, column_or_1d, compute_class_weight
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import validate_data
 
 from fastsvm._runtime.arrays import Floats, Indices, Matrix
-from fastsvm._runtime.checks import all_finite
+from fastsvm._runtime.checks import all_finite, encode_small_labels
 from fastsvm._runtime.sparse import canonical_csr
 
 _FLOATS = (np.float64, np.float32)
@@ -92,7 +92,10 @@ def check_length(name: str, values: NDArray[Any], n_samples: int) -> None:
 def check_labels(estimator: BaseEstimator, y: Any, n_samples: int) -> tuple[NDArray[Any], Indices]:
     """Return the sorted classes, of which there are at least two, and each row's index in them."""
     _require_targets(estimator, y)
-    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "iubU"):
+    is_vector = type(y) is np.ndarray and y.ndim == 1
+    if is_vector and len(y) == n_samples and (found := encode_small_labels(y)):
+        return found
+    if not (is_vector and y.dtype.kind in "iubU"):
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(y)
     check_length("y", y, n_samples)
@@ -102,6 +105,18 @@ def check_labels(estimator: BaseEstimator, y: Any, n_samples: int) -> tuple[NDAr
             f"The number of classes has to be greater than one; got {len(classes)} class."
         )
     return classes, labels
+
+
+def as_indicator(y: Any, n_samples: int) -> NDArray[np.bool_] | None:
+    """A row for each label, if y is a matrix of zeros and ones with several columns."""
+    if (type(y) is np.ndarray and y.ndim == 1) or y is None or not is_multilabel(y):
+        return None
+    Y = check_array(y, accept_sparse="csr", dtype=None, input_name="y")
+    Y = Y.toarray() if sp.issparse(Y) else Y
+    check_length("y", Y, n_samples)
+    if not np.isin(Y, (0, 1)).all():
+        raise ValueError("With a column for each of several labels, y must hold only 0 and 1.")
+    return np.ascontiguousarray(Y.T, dtype=bool)
 
 
 def check_targets(

@@ -7,6 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastsvm._exchange.state import assemble, class_named
 from fastsvm._files.models import KERNEL_TYPES, REGRESSORS, ModelFile
+from fastsvm._model.probability import CERTAIN
 
 NAMES = {
     "c_svc": "SVC",
@@ -15,8 +16,6 @@ NAMES = {
     "epsilon_svr": "SVR",
     "nu_svr": "NuSVR",
 }
-# Platt's B at which a class is as good as sure to win its pair.
-_CERTAIN = 40.0
 
 
 def export(model: Any, owner: str) -> ModelFile:
@@ -40,7 +39,7 @@ def export(model: Any, owner: str) -> ModelFile:
     if fitted.sigmoids is not None:  # Here a class with no weight is left out; there it must lose.
         first, second = fitted.has_weight[np.array(np.triu_indices(len(model.classes_), 1))]
         a, b = fitted.sigmoids
-        fitted = fitted._replace(sigmoids=np.array([a, b + _CERTAIN * (1.0 * second - first)]))
+        fitted = fitted._replace(sigmoids=np.array([a, b + CERTAIN * (1.0 * second - first)]))
     return ModelFile(svm_type, getattr(model, "classes_", None), fitted)
 
 

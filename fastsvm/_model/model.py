@@ -14,7 +14,7 @@ from fastsvm._model.expansion import Ballot, EmptyExpansion, Expansion, GivenExp
 from fastsvm._model.formula import FormulaExpansion
 from fastsvm._model.linear import LinearExpansion, SparseLinearExpansion
 from fastsvm._model.pairs import reordered_pairs
-from fastsvm._model.probability import class_probabilities
+from fastsvm._model.probability import class_probabilities, label_probabilities
 from fastsvm._runtime.arrays import Floats, Indices, Matrix, dense
 from fastsvm._runtime.checks import all_finite
 from fastsvm._runtime.threads import Monitor
@@ -140,6 +140,8 @@ class KernelModel(NamedTuple):
     def probabilities(self, values: Floats, n_threads: int) -> Floats:
         assert self.sigmoids is not None
         (a, b), order = self.sigmoids, self.order
+        if len(self.n_support) == 1 and len(a):  # Several labels, each with its own probability.
+            return label_probabilities(values, a, b)
         has_weight = (
             np.ones(len(self.n_support), bool) if self.has_weight is None else self.has_weight
         )

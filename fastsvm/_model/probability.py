@@ -7,6 +7,8 @@ from fastsvm._model.coupling import couple
 from fastsvm._runtime.arrays import Floats
 
 N_MARKS = 10
+# Platt's B at which one side is as good as sure.
+CERTAIN = 40.0
 
 
 def class_probabilities(
@@ -27,6 +29,13 @@ def class_probabilities(
         values[pairs], int(has_weight.sum()), a[pairs], b[pairs], n_threads, like_libsvm
     )
     return probabilities
+
+
+def label_probabilities(values: Floats, a: Floats, b: Floats) -> Floats:
+    """A row for each query, from each label's decision values. As with pairs, none is certain."""
+    with np.errstate(over="ignore"):
+        probabilities = 1 / (1 + np.exp(np.ascontiguousarray(values.T) * a + b))
+    return probabilities.clip(1e-7, 1 - 1e-7)
 
 
 def laplace_scale(residuals: Floats) -> float:

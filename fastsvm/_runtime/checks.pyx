@@ -1,6 +1,12 @@
 """One-pass checks of input, which take microseconds on small arrays."""
 
 from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.string cimport memset
+
+import numpy as np
+
+cdef enum:
+    LABEL_REACH = 64
 
 ctypedef fused index:
     int32_t
@@ -50,3 +56,26 @@ def is_canonical(const index[::1] indices, const index[::1] starts, Py_ssize_t n
                 previous = indices[k]
             good &= previous < n_columns
     return good
+
+
+def encode_small_labels(y):
+    """What `np.unique(y, return_inverse=True)` gives, if y has several whole numbers and all are
+    near zero. Otherwise None."""
+    if y.dtype.kind not in "biuf":
+        return None
+    cdef const double[::1] values = y.astype(np.float64)
+    cdef Py_ssize_t codes[2 * LABEL_REACH]
+    cdef Py_ssize_t n_classes = 0, t
+    memset(codes, 0, sizeof(codes))
+    for t in range(values.shape[0]):
+        if not (-LABEL_REACH <= values[t] < LABEL_REACH and values[t] == <int>values[t]):
+            return None
+        codes[<int>values[t] + LABEL_REACH] = True
+    classes = [t - LABEL_REACH for t in range(2 * LABEL_REACH) if codes[t]]
+    for t in range(2 * LABEL_REACH):
+        codes[t], n_classes = n_classes, n_classes + codes[t]
+    labels = np.empty(values.shape[0], dtype=np.intp)
+    cdef Py_ssize_t[::1] out = labels
+    for t in range(values.shape[0]):
+        out[t] = codes[<int>values[t] + LABEL_REACH]
+    return (np.array(classes, dtype=y.dtype), labels) if n_classes > 1 else None

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastsvm._dual.batches import Batch, group
 from fastsvm._dual.outcome import OUTCOME
@@ -80,9 +81,9 @@ def _fit_pairs(
     pair_Cs: Floats | None = None,
 ) -> list[KernelModel]:
     pairs, Cs = Pairs(task.targets, task.n_classes, task.weights), np.array(task.Cs)
-    hard, is_path, n_pairs = math.isinf(task.first_C), len(Cs) > 1, len(pairs.sizes)
+    is_path, n_pairs = len(Cs) > 1, len(pairs.sizes)
     outcomes, factors = np.zeros((len(Cs), n_pairs), OUTCOME), np.ones(n_pairs)
-    if not pairs.counts.all():  # No weight, no wins.
+    if np.count_nonzero(pairs.counts) < task.n_classes:  # No weight, no wins.
         outcomes["intercept"] = np.sign(np.subtract(*pairs.counts[pairs.classes].T))
     sigmoids = None if task.folds is None else np.zeros((len(Cs), 2, n_pairs))
     dual_coef = np.zeros((len(Cs), task.n_classes - 1, len(pairs.by_class)))
@@ -93,30 +94,10 @@ def _fit_pairs(
         limit = formulations.costs(task.first_C, task.weights[rows])
         if pair_Cs is not None:
             limit *= pair_Cs[chosen].repeat(sizes)
-        batch = Batch(trainer, rows, starts)
-
-        def solve(limit: Floats, near: Floats | None, start: Floats | None) -> Solved:
-            problem = formulations.classification(positive, limit, task.nu, starts)
-            return batch.solve(problem, Cs, near=near, start=start, hard=hard)
-
-        def decision_values(solved: Solved) -> Floats:
-            values = solved.products + solved.outcomes["intercept"].repeat(sizes, axis=1)
-            return (
-                values
-                if task.nu is None
-                else values * margin_factors(solved.outcomes[0]).repeat(sizes)
-            )
-
-        def refit(shares: Floats) -> Floats:
-            """Held-out rows stay in the problem with bounds of zero, and so get decision values."""
-            partial = solve(limit * shares, full.betas[0], None)
-            np.maximum(full.outcomes["stop"], partial.outcomes["stop"], out=full.outcomes["stop"])
-            return decision_values(partial)
-
-        full = solve(limit, None, None if start is None else start[places])
-        if task.folds is not None and sigmoids is not None:
-            values = decision_values(full)
-            sigmoids[..., chosen] = calibrate(task.folds, rows, positive, starts, values, refit)
+        batch, earlier = Batch(trainer, rows, starts), None if start is None else start[places]
+        full, found = solve_and_calibrate(batch, task, positive, limit, earlier)
+        if sigmoids is not None:
+            sigmoids[..., chosen] = found
         outcomes[:, chosen], betas = full.outcomes, full.betas
         if task.nu is not None:
             factors[chosen] = margin_factors(full.outcomes[0])
@@ -152,6 +133,35 @@ def _fit_pairs(
         )
         for step in range(len(Cs))
     ]
+
+
+def solve_and_calibrate(
+    batch: Batch, task: Task, positive: NDArray[np.bool_], limit: Floats, start: Floats | None
+) -> tuple[Solved, Floats | None]:
+    """Solve a batch of two-class problems, and fit their sigmoids if the task has folds."""
+    Cs, starts, hard = np.array(task.Cs), batch.starts, math.isinf(task.first_C)
+    problem = formulations.classification(positive, limit, task.nu, starts)
+    full = batch.solve(problem, Cs, start=start, hard=hard)
+    if task.folds is None:
+        return full, None
+    sizes = np.diff(starts)
+
+    def decision_values(solved: Solved) -> Floats:
+        values = solved.products + solved.outcomes["intercept"].repeat(sizes, axis=1)
+        if task.nu is not None:
+            values *= margin_factors(solved.outcomes[0]).repeat(sizes)
+        return values
+
+    def refit(shares: Floats) -> Floats:
+        """Held-out rows stay in the problem with bounds of zero, and so get decision values."""
+        problem = formulations.classification(positive, limit * shares, task.nu, starts)
+        partial = batch.solve(problem, Cs, near=full.betas[0], hard=hard)
+        np.maximum(full.outcomes["stop"], partial.outcomes["stop"], out=full.outcomes["stop"])
+        return decision_values(partial)
+
+    return full, calibrate(
+        task.folds, batch.samples, positive, starts, decision_values(full), refit
+    )
 
 
 def margin_factors(found: Outcomes) -> Floats:

@@ -14,14 +14,15 @@ from fastsvm._runtime.parallel import thread_count
 from fastsvm._runtime.threads import Monitor
 from fastsvm._train.classification import fit_classifiers
 from fastsvm._train.novelty import fit_detectors
-from fastsvm._train.regression import fit_regressors
+from fastsvm._train.outputs import fit_outputs
 from fastsvm._train.task import Task
 
 # With rows this long, nearly all the time of a small fit is in K.
 _LONG_ROW = 1024
 _FIT = {
     "classifier": fit_classifiers,
-    "regressor": fit_regressors,
+    "regressor": fit_outputs,
+    "multilabel": fit_outputs,
     "one_class": fit_detectors,
     "ball": fit_detectors,
 }
@@ -59,7 +60,7 @@ def fit(
     try:
         return _FIT[task.machine](matrix, task, settings, monitor)
     except UnboundedError:
-        raise ValueError(_UNBOUNDED[task.machine]) from None
+        raise ValueError(_UNBOUNDED.get(task.machine, _UNBOUNDED["classifier"])) from None
 
 
 def pruned(model: KernelModel) -> KernelModel:
@@ -87,7 +88,7 @@ def with_vectors(
 def why_unconverged(
     outcomes: Outcomes, tol: float, max_iter: int, advice: str = _SCALE_ADVICE
 ) -> str | None:
-    if not outcomes["stop"].any():
+    if not np.count_nonzero(outcomes["stop"]):
         return None
     stalled = outcomes[outcomes["stop"] >= Stop.STALLED.value]
     if len(stalled):

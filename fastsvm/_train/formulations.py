@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 from fastsvm._dual.problem import DualProblem
 from fastsvm._runtime.arrays import Floats, Indices
 
+_LINEAR_TERMS = np.array([1.0, -1.0])
+
 
 def costs(C: float, weights: Floats) -> Floats:
     """A hard margin ignores the weights, and `Trainer.solve` scales its bounds."""
     if np.inf == C:
         return np.ones_like(weights)
-    if float(C) * float(weights.max()) == np.inf:
+    if C > 1 and float(C) * float(weights.max()) == np.inf:
         raise ValueError(f"C={C:g} times the largest weight overflows float64. Lower either.")
     return C * weights
 
@@ -28,7 +30,7 @@ def _by_sign(positive: NDArray[np.bool_], limit: Floats) -> Floats:
 
 def c_svc(positive: NDArray[np.bool_], cost: Floats) -> DualProblem:
     """Minimise b'Kb / 2 - sign'b with sum(b) = 0 and 0 <= sign * b <= cost."""
-    return DualProblem(np.where(positive, -1.0, 1.0), _by_sign(positive, cost))
+    return DualProblem(_LINEAR_TERMS.take(positive), _by_sign(positive, cost))
 
 
 def nu_svc(positive: NDArray[np.bool_], weight: Floats, nu: float, starts: Indices) -> DualProblem:
@@ -55,7 +57,7 @@ def epsilon_svr(target: Floats, cost: Floats, epsilon: float) -> DualProblem:
 
 def nu_svr(target: Floats, cost: Floats, nu: float, starts: Indices | None = None) -> DualProblem:
     """Minimise b'Kb / 2 - target'b with |b| <= cost, each part summing to nu sum(cost) / 2."""
-    total = nu * (cost.sum() if starts is None else np.add.reduceat(cost, starts)) / 2
+    total = nu * (cost.sum(keepdims=True) if starts is None else np.add.reduceat(cost, starts)) / 2
     return DualProblem(-target, np.array([cost, cost]), totals=np.array([total, total]), n_groups=2)
 
 
