@@ -40,3 +40,7 @@ cdef class ActiveSet:
     cdef int add_steps(
         self, const Py_ssize_t* moved, const double* steps, Py_ssize_t n, bint cache_rows
     ) except -1 nogil
+    cdef int add_steps_beside(
+        self, const Py_ssize_t* moved, const double* steps, Py_ssize_t n,
+        const Py_ssize_t* skipped, Py_ssize_t n_skipped,
+    ) except -1 nogil

@@ -178,3 +178,27 @@ cdef class ActiveSet:
         for k in range(self.n):
             self.variables.product[self.order[k]] += change[k]
         return 0
+
+    cdef int add_steps_beside(
+        self, const Py_ssize_t* moved, const double* steps, Py_ssize_t n,
+        const Py_ssize_t* skipped, Py_ssize_t n_skipped,
+    ) except -1 nogil:
+        """`add_steps` without the cache, for all but the increasing positions `skipped`."""
+        cdef Py_ssize_t n_columns = 0, n_passed = 0, k
+        require(reserve(&self.scratch, (3 * self.n + n) * sizeof(double)))
+        cdef double* change = <double*>memset(self.scratch.data, 0, self.n * sizeof(double))
+        cdef Py_ssize_t* variables = <Py_ssize_t*>(change + self.n)
+        cdef Py_ssize_t* columns = variables + self.n
+        cdef Py_ssize_t* rows = columns + self.n
+        for k in range(self.n):
+            if n_passed < n_skipped and skipped[n_passed] == k:
+                n_passed += 1
+            else:
+                variables[n_columns], columns[n_columns] = self.order[k], self.samples[k]
+                n_columns += 1
+        for k in range(n):
+            rows[k] = self.sample_of[moved[k]]
+        self.evaluator.add_product(rows, steps, n, columns, n_columns, change, NULL)
+        for k in range(n_columns):
+            self.variables.product[variables[k]] += change[k]
+        return 0

@@ -18,6 +18,8 @@ cdef Py_ssize_t COSTLY_BLOCK = 128, CHEAP_BLOCK = 512, ACTIVE_PER_MEMBER = 8
 # Past this share of a matrix's rows, computing all of it at once is quicker than row by row.
 # The forecast of that share is believed once the second share has been cached.
 cdef double MOST_ROWS = 0.4, FIRST_ROWS = 1.0 / 16
+# A product reads the block, and does not compute those columns again, if they are this share.
+cdef double WIDE_BLOCK = 1.0 / 12
 # A round ends when its block's gap is this share of the whole gap: sooner where a new block is
 # cheap, and hardly at all where rows are so short that shrinking gains less than rounds cost.
 cdef double ROUND_GOAL = 0.1, CHEAP_ROUND_GOAL = 0.3, SHORT_ROUND_GOAL = 1e-4, SHORT_ROW = 256
@@ -60,6 +62,15 @@ cdef bint should_cache(ActiveSet active, Py_ssize_t n_iter) noexcept nogil:
         active.evaluator.costs.entry > CHEAP_ENTRY
         and n_iter > active.n
         and active.variables.n_free <= active.cache.capacity
+    )
+
+
+cdef bint should_reuse_block(ActiveSet active, Py_ssize_t size) noexcept nogil:
+    """For a round that caches nothing. Cached rows have every column already."""
+    return (
+        size > WIDE_BLOCK * active.n
+        and active.cache.n_used == 0
+        and not active.evaluator.costs.cheap_products
     )
 
 

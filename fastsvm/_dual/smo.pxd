@@ -26,3 +26,4 @@ cdef class Block:
     cdef void* new_row(self, Py_ssize_t k) noexcept nogil
     cdef void* fetch(self, Py_ssize_t k) except NULL nogil
     cdef Py_ssize_t optimise(self, double gap, double goal, Py_ssize_t limit) except -1 nogil
+    cdef int add_own_steps(self) except -1 nogil

@@ -104,6 +104,22 @@ cdef class Block:
         self.same_columns = True
         return row
 
+    cdef int add_own_steps(self) except -1 nogil:
+        """Bring the members' products up to date, from the rows that the steps have used."""
+        cdef Py_ssize_t q = self.working_set.n, n = 0, k
+        require(reserve(&self.effects, 3 * q * sizeof(double)))
+        cdef double* effect = <double*>memset(self.effects.data, 0, q * sizeof(double))
+        cdef double* steps = effect + q
+        cdef void** rows = <void**>(steps + q)
+        for k in range(q):
+            rows[n], steps[n] = self.rows[k], self.working_set.steps[k]
+            n += steps[n] != 0
+        self.active.add_rows(rows, steps, n, q, effect)
+        self.active.n_cached_entries += <double>n * q
+        for k in range(q):
+            self.active.variables.product[self.working_set.members[k]] += effect[k]
+        return 0
+
     cdef Py_ssize_t optimise(self, double gap, double goal, Py_ssize_t limit) except -1 nogil:
         """Step until the block's gap falls to `goal`, and return the number of steps."""
         require(reserve(&self.vectors, 6 * self.row_bytes))

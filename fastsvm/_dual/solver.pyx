@@ -219,6 +219,12 @@ cdef class Solver:
             self.steps[self.n_moved] = self.working_set.steps[k]
             self.n_moved += self.working_set.steps[k] != 0
         cdef bint cache_rows = should_cache(self.active, self.n_iter)
-        self.active.add_steps(&self.moved[0], &self.steps[0], self.n_moved, cache_rows)
+        if not cache_rows and should_reuse_block(self.active, q):
+            self.block.add_own_steps()
+            self.active.add_steps_beside(
+                &self.moved[0], &self.steps[0], self.n_moved, &self.working_set.positions[0], q
+            )
+        else:
+            self.active.add_steps(&self.moved[0], &self.steps[0], self.n_moved, cache_rows)
         self.other_work += round_cycles(self.active, n_steps, q)
         return n_steps
