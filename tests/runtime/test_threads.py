@@ -261,9 +261,11 @@ def test_openblas_gets_no_more_callers_than_it_was_built_for():
         pytest.skip("needs OpenBLAS")
     run_python("""
         parallel._MOST_THREADS_PER_CORE = 768
-        X = np.random.default_rng(0).normal(size=(40_000, 100)).astype(np.float32)
-        model = fastsvm.SVC(n_jobs=1).fit(X[:500], X[:500, 0] > 0)
-        expected = model.decision_function(X)
-        assert np.array_equal(model.set_params(n_jobs=768).decision_function(X), expected)
+        X = np.random.default_rng(0).normal(size=(40_000, 100))
+        model = fastsvm.SVC(n_jobs=1).fit(X[:500], X[:500, 0] > 0).set_params(n_jobs=768)
+        with blas.single_blas_thread():
+            products = run_tasks(lambda *_: (X[:300] @ X[300:600].T).sum(), 768, 768, Monitor())
+            model.decision_function(X)  # A compiled loop, which asks for hundreds of threads.
+        assert len(set(products)) == 1
         assert 1 <= thread_pool.count_helpers() <= blas._libraries().most_helpers
     """)
