@@ -103,7 +103,10 @@ _OWN_ATTRIBUTES = {
     },
     "KernelRegressor": {"epsilon_": (_EACH, "Half the width of the tube.")},
     "NoveltyDetector": {"offset_": ("ndarray", "``score_samples - decision_function``.")},
-    "NystroemSVC": {"classes_": ("ndarray of shape (n_classes,)", "The sorted labels.")},
+    "NystroemSVC": {
+        "classes_": ("ndarray of shape (n_classes,)", "The sorted classes, or labels' numbers."),
+        "probA_, probB_": ("ndarray", "The sigmoid of each score. Empty without `probability`."),
+    },
     "SVDD": {"radius_": ("float", "The radius of the ball.")},
 }
 
@@ -141,7 +144,7 @@ _NYSTROEM_PARAMETERS = {
         "Multiplies C for each class's rows, as in `LinearSVC`.",
     ),
     "max_iter": ("int", "The most iterations for each problem, or -1 for no limit."),
-    "random_state": ("int or RandomState", "Seeds the choice of landmarks. None means 0."),
+    "random_state": ("int or RandomState", "Seeds the landmarks and the folds. None means 0."),
 }
 _NYSTROEM_ATTRIBUTES = {
     "landmarks_": (

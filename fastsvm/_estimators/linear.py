@@ -5,33 +5,33 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from fastsvm._estimators.blockwise import BlockwiseClassifier, BlockwiseRegressor, blockwise
+from fastsvm._estimators.blockwise import BlockwiseRegressor, blockwise
 from fastsvm._estimators.linear_base import (
     LINEAR_RULES,
     BaseLinearSVM,
     check_combination,
-    weighted_labels,
-    winners,
 )
-from fastsvm._estimators.parameters import NON_NEGATIVE, Rule, check_parameters, one_of
+from fastsvm._estimators.linear_classifier import LinearClassifier
+from fastsvm._estimators.parameters import BOOLEAN, NON_NEGATIVE, Rule, check_parameters, one_of
 from fastsvm._estimators.validation import (
     check_labels,
     check_samples,
     check_targets,
     check_weights,
 )
-from fastsvm._linear.formulations import fit_classifier, fit_regressor, steepest_slope
+from fastsvm._linear.formulations import fit_regressor, steepest_slope
 from fastsvm._runtime.arrays import Floats
 from fastsvm._runtime.threads import Monitor
 
 
-class LinearSVC(BlockwiseClassifier, BaseLinearSVM):
+class LinearSVC(LinearClassifier, BaseLinearSVM):
     """Linear support vector classification, for many rows or many features.
 
     Minimises ``penalty(w) + C * sum(weight * loss)``. The intercept is the weight of a constant
-    feature, so it is penalised too.
+    feature, so it is penalised too. If y is a matrix of 0 and 1, each column is a label with a
+    problem of its own, as in `OneVsRestClassifier`.
 
     Parameters
     ----------
@@ -57,10 +57,12 @@ class LinearSVC(BlockwiseClassifier, BaseLinearSVM):
     class_weight : dict or "balanced", default=None
         Multiplies C for the rows of each class. "balanced" gives every class the same total
         weight. With "ovr" and over two classes, it applies only in the class's own problem.
+    probability : bool, default=False
+        Whether to fit `predict_proba`, by Platt scaling on five folds. `predict` is unchanged.
     verbose : int or bool, default=0
         Whether to print progress.
     random_state : int, RandomState or None, default=None
-        Seeds the order of coordinate descent. None is the same as 0.
+        Seeds the order of coordinate descent, and the folds. None is the same as 0.
     max_iter : int, default=1000
         The most iterations for one problem. One is a Newton step, or five passes of descent.
     warm_start : bool, default=False
@@ -75,7 +77,9 @@ class LinearSVC(BlockwiseClassifier, BaseLinearSVM):
     intercept_ : ndarray of shape (1,) or (n_classes,)
         The constant in each score. It is 0.0 without `fit_intercept`.
     classes_ : ndarray of shape (n_classes,)
-        The sorted labels.
+        The sorted classes, or the numbers of a multi-label y's columns.
+    probA_, probB_ : ndarray
+        The sigmoid of each score. Empty without `probability`.
     objective_ : float
         The objective reached, summed over the problems.
     dual_gap_ : float
@@ -103,6 +107,7 @@ class LinearSVC(BlockwiseClassifier, BaseLinearSVM):
         "penalty": one_of("l1", "l2"),
         "loss": one_of("hinge", "squared_hinge"),
         "multi_class": one_of("ovr", "crammer_singer"),
+        "probability": BOOLEAN,
     }
 
     def __init__(
@@ -117,6 +122,7 @@ class LinearSVC(BlockwiseClassifier, BaseLinearSVM):
         fit_intercept: bool = True,
         intercept_scaling: float = 1,
         class_weight: dict[Any, float] | str | None = None,
+        probability: bool = False,
         verbose: bool | int = 0,
         random_state: int | np.random.RandomState | None = None,
         max_iter: int = 1000,
@@ -132,6 +138,7 @@ class LinearSVC(BlockwiseClassifier, BaseLinearSVM):
         self.fit_intercept = fit_intercept
         self.intercept_scaling = intercept_scaling
         self.class_weight = class_weight
+        self.probability = probability
         self.verbose = verbose
         self.random_state = random_state
         self.max_iter = max_iter
@@ -143,44 +150,9 @@ class LinearSVC(BlockwiseClassifier, BaseLinearSVM):
         if not joint:
             check_combination(self.penalty, self.loss, self.dual)
         X = self._samples(X)
-        self.classes_, labels = check_labels(self, y, X.shape[0])
         weights = check_weights(sample_weight, X.shape[0])
-        loss = self.multi_class if joint else self.loss
-        fit = partial(fit_classifier, X, weighted_labels(self, labels, weights), loss=loss)
-        return self._solve(fit, monitor, l1=self.penalty == "l1" and not joint)
-
-    @blockwise
-    def decision_function(self, X: Any) -> Floats:
-        """Compute ``X @ coef_.T + intercept_``.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to score.
-
-        Returns
-        -------
-        scores : ndarray of shape (n_samples,) for two classes, else (n_samples, n_classes)
-            With two classes, a positive score stands for ``classes_[1]``.
-        """
-        scores = self._scores(X)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
-
-    @blockwise
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Predict the class with the highest score.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to classify.
-
-        Returns
-        -------
-        labels : ndarray of shape (n_samples,)
-        """
-        scores = self.decision_function(X)
-        return winners(self.classes_, scores)
+        task = self._classification(X, y, weights, self.multi_class if joint else self.loss)
+        return self._solve(partial(task.fit, X), monitor, l1=self.penalty == "l1" and not joint)
 
 
 class LinearSVR(BlockwiseRegressor, BaseLinearSVM):

@@ -6,20 +6,17 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
 from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastsvm._estimators.base import BaseSVM
 from fastsvm._estimators.parameters import BOOLEAN, COMMON_RULES, POSITIVE, integer, one_of
-from fastsvm._estimators.validation import as_csr, check_samples, class_weights
-from fastsvm._linear.compiled import loops
+from fastsvm._estimators.validation import as_csr, check_samples
 from fastsvm._linear.driver import LinearModel, LinearSettings, Start
-from fastsvm._linear.formulations import WeightedLabels
 from fastsvm._linear.scores import linear_scores
 from fastsvm._linear.tracker import LinearStop
-from fastsvm._runtime.arrays import Floats, Indices, Matrix
+from fastsvm._runtime.arrays import Floats, Matrix
 from fastsvm._runtime.parallel import thread_count
 from fastsvm._runtime.sparse import canonical_csr, is_csr_layout
 from fastsvm._runtime.threads import Monitor
@@ -53,20 +50,6 @@ def check_combination(penalty: str, loss: str, dual: bool | str) -> None:
     )
 
 
-def weighted_labels(estimator: Any, labels: Indices, weights: Floats) -> WeightedLabels:
-    if estimator.class_weight == "balanced":
-        # Unlike its SVC, scikit-learn's LinearSVC counts the sample weights here.
-        totals = np.bincount(labels, weights)
-        by_class = totals[totals > 0].mean() / np.where(totals > 0, totals, np.inf)
-    else:
-        by_class = class_weights(estimator.class_weight, estimator.classes_, labels)
-    return WeightedLabels(labels, float(estimator.C) * weights, by_class)
-
-
-def winners(classes: NDArray[Any], scores: Floats) -> NDArray[Any]:
-    return classes.take(scores > 0 if scores.ndim == 1 else loops.best_columns(scores))
-
-
 class LinearSolverSVM(BaseSVM):
     """An estimator that the linear solvers fit, on X or on features made from it."""
 
@@ -97,10 +80,17 @@ class LinearSolverSVM(BaseSVM):
                 "The objective overflows: X, y, C or the weights hold values that are too large. "
                 "Scale the data, for example with StandardScaler."
             ) from error
+        self._record(model)
+        return model
+
+    def _record(self, model: LinearModel) -> None:
         self.n_iter_ = model.n_iter
         self.objective_, self.dual_gap_ = model.objective, model.gap
         self.fit_status_ = int(model.stop != LinearStop.CONVERGED)
-        return model
+
+    def _scores(self, X: Any) -> Floats:
+        """A column for each output."""
+        raise NotImplementedError
 
     def _seed(self) -> int:
         if isinstance(self.random_state, np.random.RandomState):
@@ -166,7 +156,6 @@ class BaseLinearSVM(LinearSolverSVM):
         return check_samples(self, X, reset=True)
 
     def _scores(self, X: Any) -> Floats:
-        """A column for each row of `coef_`."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         coef = self.coef_.reshape(-1, self.coef_.shape[-1])

@@ -5,21 +5,21 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from fastsvm._estimators.blockwise import BlockwiseClassifier, BlockwiseRegressor, blockwise
+from fastsvm._estimators.blockwise import BlockwiseRegressor, blockwise
 from fastsvm._estimators.docstrings import documented
-from fastsvm._estimators.linear_base import weighted_labels, winners
+from fastsvm._estimators.linear_classifier import LinearClassifier
 from fastsvm._estimators.nystroem_base import NYSTROEM_RULES, BaseNystroem, gathered
-from fastsvm._estimators.parameters import Rule, one_of
-from fastsvm._estimators.validation import check_labels, check_targets, check_weights
-from fastsvm._linear.formulations import fit_classifier, fit_regressor
+from fastsvm._estimators.parameters import BOOLEAN, Rule, one_of
+from fastsvm._estimators.validation import check_targets, check_weights
+from fastsvm._linear.formulations import fit_regressor
 from fastsvm._runtime.arrays import Floats
 from fastsvm._runtime.threads import Monitor
 
 
 @documented
-class NystroemSVC(BlockwiseClassifier, BaseNystroem):
+class NystroemSVC(LinearClassifier, BaseNystroem):
     """Approximate kernel classification, for more rows than `SVC` can take.
 
     The kernel is replaced by its Nystroem approximation on `n_components` landmarks, and
@@ -43,6 +43,7 @@ class NystroemSVC(BlockwiseClassifier, BaseNystroem):
     _rules: ClassVar[Mapping[str, Rule]] = {
         **NYSTROEM_RULES,
         "loss": one_of("hinge", "squared_hinge"),
+        "probability": BOOLEAN,
     }
 
     def __init__(
@@ -59,6 +60,7 @@ class NystroemSVC(BlockwiseClassifier, BaseNystroem):
         tol: float = 1e-4,
         cache_size: float | str = "auto",
         class_weight: dict[Any, float] | str | None = None,
+        probability: bool = False,
         verbose: bool | int = False,
         max_iter: int = 1000,
         random_state: int | np.random.RandomState | None = None,
@@ -75,6 +77,7 @@ class NystroemSVC(BlockwiseClassifier, BaseNystroem):
         self.tol = tol
         self.cache_size = cache_size
         self.class_weight = class_weight
+        self.probability = probability
         self.verbose = verbose
         self.max_iter = max_iter
         self.random_state = random_state
@@ -82,44 +85,10 @@ class NystroemSVC(BlockwiseClassifier, BaseNystroem):
 
     def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None, monitor: Monitor) -> str | None:
         source = self._source(X, monitor)
-        self.classes_, labels = check_labels(self, gathered(y), source.shape[0])
         weights = check_weights(gathered(sample_weight), source.shape[0])
-        classes = weighted_labels(self, labels, weights)
+        task = self._classification(X, gathered(y), weights, self.loss)
         features, feature_map = self._features(source, weights, monitor)
-        fit = partial(fit_classifier, features, classes, loss=self.loss)
-        return self._solve(fit, feature_map, monitor)
-
-    @blockwise
-    def decision_function(self, X: Any) -> Floats:
-        """Compute ``kernel(X, landmarks_) @ dual_coef_.T + intercept_``.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to score.
-
-        Returns
-        -------
-        scores : ndarray of shape (n_samples,) for two classes, else (n_samples, n_classes)
-            With two classes, a positive score stands for ``classes_[1]``.
-        """
-        return self._scores(X)
-
-    @blockwise
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Predict the class with the highest score.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows to classify.
-
-        Returns
-        -------
-        labels : ndarray of shape (n_samples,)
-        """
-        scores = self._scores(X)
-        return winners(self.classes_, scores)
+        return self._solve(partial(task.fit, features), feature_map, monitor)
 
 
 @documented
@@ -217,7 +186,7 @@ class NystroemSVR(BlockwiseRegressor, BaseNystroem):
         -------
         y : ndarray of shape (n_samples,)
         """
-        return self._scores(X)
+        return self._scores(X)[:, 0]
 
 
 def _weighted_median(values: Floats, weights: Floats) -> float:

@@ -180,7 +180,6 @@ class BaseNystroem(KernelModelSVM, LinearSolverSVM):
         return KernelModel(support, n_support, *solution).compiled()
 
     def _scores(self, X: Any) -> Floats:
-        """A vector for one output, and otherwise a column for each."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         if not _is_read_in_place(X) or X.size <= _BATCH_ENTRIES:
@@ -203,4 +202,4 @@ class BaseNystroem(KernelModelSVM, LinearSolverSVM):
             scores += self.intercept_
         if not np.isfinite(scores).all():
             raise ValueError(SCORES_OVERFLOW)
-        return scores[:, 0] if len(self.intercept_) == 1 else scores
+        return scores

@@ -172,7 +172,14 @@ def _detector(found: Attributes) -> None:
 
 
 def _scores_of_classes(found: Attributes) -> int:
-    return k if (k := _classes(found)) > 2 else 1
+    """Take the classes and the sigmoids of a classifier that has a score for each class."""
+    is_multilabel = found.has("_is_multilabel") and found.number("_is_multilabel", bool)
+    n_scores = k if (k := _classes(found)) > 2 or is_multilabel else 1
+    if found.has("probA_"):
+        n_sigmoids = n_scores if len(found.array("probA_", "double", "sigmoids")) else 0
+        for name in ("probA_", "probB_"):
+            found.array(name, "double", n_sigmoids)
+    return n_scores
 
 
 def _linear(found: Attributes, n_outputs: int, *, is_flat: bool = False) -> None:

@@ -60,7 +60,10 @@ class RowBasis:
             if X.size > _MOST_BYTES:
                 return None
             X = X.astype(np.float32)
-        matrix, index = FormulaMatrix(Kernel("linear"), X, balanced=False), np.arange(n)
+        matrix, index = (
+            FormulaMatrix(Kernel("linear"), X, balanced=False, n_threads=rows.n_threads),
+            np.arange(n),
+        )
         evaluator = matrix.evaluator(False, rows.n_threads, rows.monitor)
         products = evaluator.block(index, index, symmetric=True)
         return cls(rows, products) if 0 < products.trace() < np.inf else None

@@ -73,6 +73,7 @@ class LinearModel:
     gap: float
     n_iter: int
     stop: LinearStop
+    sigmoids: Floats | None = None  # Platt's A and B for each output.
 
     @classmethod
     def of(cls, weights: Floats, duals: Floats | None, trackers: list[Tracker]) -> "LinearModel":
@@ -135,7 +136,8 @@ def _solve_in_basis(basis: RowBasis, problems: Problems, settings: LinearSetting
 
 
 def _trackers(n_problems: int, settings: LinearSettings) -> list[Tracker]:
-    settings.monitor.expect(n_problems)
+    if settings.shows_progress:
+        settings.monitor.expect(n_problems)
     tasks = range(n_problems) if settings.shows_progress else [None] * n_problems
     return [Tracker(settings.tol, settings.max_iter, settings.monitor, task) for task in tasks]
 

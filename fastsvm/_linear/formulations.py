@@ -1,5 +1,6 @@
 """Classification and regression, posed as problems for the solvers."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -41,6 +42,31 @@ def fit_classifier(
     posed = np.eye(len(class_weight))[labels], cost * class_weight[labels]
     joint = Problems(loops.SimplexLoss(), lambda _: posed, n_outputs=len(class_weight))
     return solve_all(X, joint, settings)
+
+
+def fit_labels(
+    X: Matrix,
+    label: Callable[[int], WeightedLabels],
+    n_labels: int,
+    settings: LinearSettings,
+    *,
+    loss: str,
+) -> LinearModel:
+    """A problem of two classes for each label. One that has a single class scores 0 or 1."""
+    doubling = 2 if loss == "crammer_singer" else 1  # As in `fit_classifier`.
+    always = np.zeros(n_labels, dtype=bool)
+
+    def pose(task: int) -> tuple[Floats, Floats]:
+        labels, cost, class_weight = label(task)
+        has_negatives, has_positives = np.bincount(labels, cost, minlength=2) > 0
+        always[task] = not has_negatives
+        factors = doubling * class_weight * (has_negatives and has_positives)
+        return (2.0 * labels - 1)[:, None], cost * factors.take(labels)
+
+    box = loops.BoxLoss(one_sided=True, squared=loss == "squared_hinge")
+    model = solve_all(X, Problems(box, pose, n_labels), settings)
+    model.weights[always, -1] = 1 / (settings.bias or 1)
+    return replace(model, objective=model.objective / doubling, gap=model.gap / doubling)
 
 
 def _one_vs_rest(

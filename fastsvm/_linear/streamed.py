@@ -92,6 +92,12 @@ class Stream:
         """Rows drawn at random, few enough to store, and their features."""
         raise NotImplementedError
 
+    def scores(self, weights: Floats) -> Floats:
+        """Every row's, for each row of weights, from one pass."""
+        index = np.arange(self.shape[0])
+        requests = [Request(Kind.SCORES, index, row[None]) for row in weights @ self.whitener.T]
+        return np.hstack(self.answer(requests)).T
+
     @cached_property
     def metric(self) -> Floats:
         """The penalty's Hessian, in the weights of the raw features."""
