@@ -22,10 +22,24 @@ class RandomizedSearchCV(SharingSearch, model_selection.RandomizedSearchCV):
         For each parameter, a list of values or a distribution from `scipy.stats`.
     n_iter : int, default=10
         The number of candidates.
+    scoring : str, callable, list, tuple, dict or None, default=None
+        One metric or several. None means the estimator's `score`.
+    n_jobs : int or None, default=None
+        Threads. None means the estimator's `n_jobs`, and so by default every core.
+    refit : bool, str or callable, default=True
+        Whether to fit the best candidate on all the data, or how to choose it.
+    cv : int, splitter, iterable or None, default=None
+        None means 5 folds, stratified for a classifier.
+    verbose : int, default=0
+        1 shows a progress bar, and 2 or more a line for each fit.
+    pre_dispatch : int or str, default="2*n_jobs"
+        How many jobs wait for joblib's processes, where those are used.
     random_state : int, RandomState or None, default=None
         Seeds the draws.
-    scoring, n_jobs, refit, cv, verbose, pre_dispatch, error_score, return_train_score
-        As for `GridSearchCV`.
+    error_score : "raise" or float, default=nan
+        The score of a fit that fails.
+    return_train_score : bool, default=False
+        Whether `cv_results_` also has scores on the training rows.
 
     Attributes
     ----------

@@ -244,3 +244,21 @@ def test_pipelines_give_the_same_bits_on_joblibs_workers():
     with joblib.parallel_config(backend="threading"):  # Processes take seconds to start.
         found = [fastsvm.cross_val_predict(model, X, target, cv=9, n_jobs=n) for n in (1, 2)]
     assert_array_equal(*found)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array, pd.DataFrame])
+@pytest.mark.parametrize("scoring", [None, "f1_macro", "accuracy"])
+def test_several_labels(container, scoring):
+    labels = container(np.c_[y == 0, y < 2, X[:, 4] > 0].astype(int))
+    model = make_pipeline(StandardScaler(), SVC(**TIGHT))
+    if not sp.issparse(labels):  # Only scikit-learn's searches take those.
+        assert_allclose(*both("cross_val_score", model, X, labels, scoring=scoring))
+    for estimator, grid in ((model, {"svc__C": [1, 9]}), (model[-1], {"C": [1]})):
+        searches = both("GridSearchCV", estimator, grid, scoring=scoring, error_score="raise")
+        assert_allclose(*(s.fit(X, labels).cv_results_["mean_test_score"] for s in searches))
+
+
+@pytest.mark.filterwarnings("ignore:The best point is on the edge")
+def test_the_default_grid_takes_several_labels():
+    labels = np.c_[y == 0, y < 2].astype(int)
+    assert fastsvm.GridSearchCV(SVC(), cv=2).fit(X, labels).predict(X).shape == labels.shape
