@@ -9,11 +9,13 @@ import numpy as np
 import scipy.sparse as sp
 import sklearn.svm
 from sklearn.model_selection._search import BaseSearchCV
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils.validation import check_is_fitted
 
 from fastsvm._estimators.base import BaseSVM
 from fastsvm._estimators.callable_kernel import take_rows
-from fastsvm._exchange.libsvm_arrays import NAMES, adopt, export
+from fastsvm._exchange.libsvm_arrays import NAMES, adopt, check_kernel, export
 from fastsvm._exchange.nesting import find_parts, replace_parts
 from fastsvm._exchange.state import assemble, class_named
 from fastsvm._files.models import ModelFile
@@ -84,6 +86,41 @@ def _sparse_arrays(source: KernelModel) -> tuple[Any, Any]:
     return vectors, sp.csr_matrix((source.dual_coef.ravel(), *layout), shape=source.dual_coef.shape)
 
 
+def _of_label(model: Any, label: int) -> Any:
+    """The two-class model for one of several labels."""
+    parameters, one = model.get_params(deep=False), slice(label, label + 1)
+    common = _attributes(model, ("n_features_in_", "feature_names_in_", "shape_fit_"))
+    if isinstance(model, class_named("LinearSVC")):
+        intercept = model.intercept_[one] if np.ndim(model.intercept_) else model.intercept_
+        fitted = {"classes_": np.arange(2), "coef_": model.coef_[one], "intercept_": intercept}
+        return assemble("LinearSVC", parameters, common | fitted)
+    check_kernel(model, "sklearn.svm")
+    source = model._fitted_model()
+    coef = source.dual_coef[label]
+    sides = np.flatnonzero(coef < 0), np.flatnonzero(coef > 0)
+    used = np.concatenate(sides)
+    pair = KernelModel(  # A pair's values are positive for its first class, which lacks the label.
+        source.support[used],
+        np.array([len(side) for side in sides]),
+        -coef[None, used],
+        -source.intercept[one],
+        source.kernel,
+        source.vectors if source.kernel.name == "precomputed" else source.vectors[used],
+        sigmoids=None if source.sigmoids is None else source.sigmoids[:, one] * [[1], [-1]],
+    )
+    common["class_weight_"] = model.class_weight_[label]
+    return adopt(ModelFile("c_svc", np.arange(2), pair), parameters, common)
+
+
+def _one_vs_rest(template: Any, members: list[Any]) -> Any:
+    result = OneVsRestClassifier(template)
+    indicator = np.eye(len(members), dtype=int)
+    result.label_binarizer_ = LabelBinarizer(sparse_output=True).fit(indicator)
+    result.estimators_, result.classes_ = members, result.label_binarizer_.classes_
+    vars(result).update(_attributes(members[0], ("n_features_in_", "feature_names_in_")))
+    return result
+
+
 def one_to_sklearn(model: Any, sparse: bool | None = None) -> Any:
     """One of our estimators, whose arrays the result shares. A wrapper holds unfitted ones too."""
     name = next((name for name in _SHARED if isinstance(model, class_named(name))), None)
@@ -94,6 +131,14 @@ def one_to_sklearn(model: Any, sparse: bool | None = None) -> Any:
     result = getattr(sklearn.svm, name)(**_parameters(model, name))
     if not model.__sklearn_is_fitted__():
         return result
+    if name in _LINEAR and getattr(model, "probability", False):
+        raise ValueError(
+            "scikit-learn's LinearSVC has no probabilities. To convert the rest, "
+            "set_params(probability=False) first."
+        )
+    if getattr(model, "_is_multilabel", False):
+        members = (one_to_sklearn(_of_label(model, i), sparse) for i in range(len(model.classes_)))
+        return _one_vs_rest(result, list(members))
     if name in _LINEAR:
         vars(result).update(_attributes(model, _OF_LINEAR))
         result.coef_ = result.coef_ if sparse is not False else dense(result.coef_)

@@ -18,6 +18,12 @@ NAMES = {
 }
 
 
+def check_kernel(model: Any, owner: str) -> None:
+    if callable(model._kernel) or model._kernel not in KERNEL_TYPES:
+        kernel = "a kernel function" if callable(model._kernel) else f"the {model._kernel} kernel"
+        raise ValueError(f"{owner} cannot hold {kernel}, only {', '.join(KERNEL_TYPES)}.")
+
+
 def export(model: Any, owner: str) -> ModelFile:
     """`owner` is what has to hold the model. Its `vectors` and `support` are the estimator's."""
     svm_type = next(
@@ -29,11 +35,11 @@ def export(model: Any, owner: str) -> ModelFile:
             f"Of fastsvm's kernel machines, it has {', '.join(NAMES.values())}."
         )
     check_is_fitted(model)
-    if callable(model._kernel) or model._kernel not in KERNEL_TYPES:
-        kernel = "a kernel function" if callable(model._kernel) else f"the {model._kernel} kernel"
-        raise ValueError(f"{owner} cannot hold {kernel}, only {', '.join(KERNEL_TYPES)}.")
+    check_kernel(model, owner)
     if svm_type in REGRESSORS and len(model.intercept_) > 1:
         raise ValueError(f"{owner} cannot hold several targets: fit a model for each.")
+    if getattr(model, "_is_multilabel", False):
+        raise ValueError(f"{owner} cannot hold several labels: fit a model for each.")
     fitted = model._fitted_model()._replace(expansion=None)
     fitted = fitted._replace(dual_coef=fitted.dual_coef + 0.0)  # No negative zeros.
     if fitted.sigmoids is not None:  # Here a class with no weight is left out; there it must lose.

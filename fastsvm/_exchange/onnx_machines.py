@@ -44,6 +44,23 @@ def winners(classes: Any, scores: Tensor, threshold: float = 0.0) -> Tensor:
     return labels_at(classes, scores.above(threshold).take(0) if is_binary else scores.argmax())
 
 
+def sigmoid(log_odds: Tensor) -> Tensor:
+    """ONNX Runtime's own rounds small results to zero, which would upset their shares."""
+    return (1 + Tensor("Exp", Tensor("Min", 0 - log_odds, np.array(700.0)))) ** -1
+
+
+def _never_certain(chances: Tensor) -> Tensor:
+    return Tensor("Clip", chances, np.array(_LEAST_PROBABILITY), np.array(1 - _LEAST_PROBABILITY))
+
+
+def normalised(scores: Tensor, n_classes: int) -> Tensor:
+    """From a probability for each class, or for the second of two. Zeros give equal shares."""
+    if n_classes == 2:
+        return side_by_side([1 - scores, scores])
+    scores += 1 - scores.sum(1).above(0)
+    return scores / scores.sum(1)
+
+
 def _constant_rows(rows: Any) -> Floats:
     if 8 * rows.shape[0] * rows.shape[1] >= _MOST_BYTES:
         raise ValueError(f"An ONNX file is dense and under 2 GiB, and cannot hold {rows.shape}.")
@@ -76,8 +93,7 @@ def _sums(model: Any, X: Tensor, vectors: slice) -> Tensor:
 def _coupled(model: Any, values: Tensor) -> Tensor:
     """`_model/coupling.pyx`'s (Q + 1) p = 1, by elimination, which needs no test of convergence."""
     (a, b), n_classes = model.sigmoids, len(model.n_support)
-    limits = np.array(_LEAST_PROBABILITY), np.array(1 - _LEAST_PROBABILITY)
-    first_wins = Tensor("Clip", Tensor("Sigmoid", -a * values - b), *limits)
+    first_wins = _never_certain(sigmoid(-a * values - b))
     kept = np.flatnonzero(model.has_weight)
     k, own, other = len(kept), kept[:, None], kept
     pairs = np.where(own == other, 0, pair_index(own, other, n_classes))
@@ -115,13 +131,27 @@ def _pairwise_classifier(estimator: Any, model: Any, X: Tensor) -> Answers:
     return Answers(shown, labels, _coupled(model, values) if has_probability else None)
 
 
+def _scoring_classifier(estimator: Any, scores: Tensor) -> Answers:
+    """One with a score, and perhaps a sigmoid, for each label or class."""
+    chances = None
+    if hasattr(estimator, "predict_proba") and len(getattr(estimator, "probA_", ())):
+        chances = sigmoid(-estimator.probA_ * scores - estimator.probB_)
+        chances = _never_certain(chances) if isinstance(estimator, KernelMachine) else chances
+    if getattr(estimator, "_is_multilabel", False):
+        return Answers(scores, scores.above(0).cast(np.int64), chances)
+    labels = winners(estimator.classes_, scores)
+    return Answers(scores, labels, chances and normalised(chances, len(estimator.classes_)))
+
+
 def _kernel_machine(estimator: Any, X: Tensor) -> Answers:
     model = estimator._fitted_model()
-    if is_classifier(estimator):
+    if is_classifier(estimator) and not estimator._is_multilabel:
         return _pairwise_classifier(estimator, model, X)
     values = _sums(model, X, slice(None)) + model.intercept
     if is_regressor(estimator):
         return Answers(values)
+    if is_classifier(estimator):
+        return _scoring_classifier(estimator, values)
     if isinstance(estimator, SVDD):
         of_products = _OF_PRODUCTS.get(model.kernel.name)
         values = 2 * values - (of_products((X * X).sum(1), model.kernel) if of_products else 1)
@@ -139,6 +169,4 @@ def machine_answers(estimator: Any, X: Tensor) -> Answers:
     else:
         coef = _constant_rows(estimator.coef_.reshape(-1, estimator.n_features_in_))
     values = X @ coef.T + estimator.intercept_
-    return Answers(
-        values, winners(estimator.classes_, values) if is_classifier(estimator) else None
-    )
+    return _scoring_classifier(estimator, values) if is_classifier(estimator) else Answers(values)

@@ -21,7 +21,14 @@ from sklearn.pipeline import Pipeline
 from fastsvm._estimators.base import BaseSVM
 from fastsvm._exchange.conversion import from_sklearn, is_sklearn_svm
 from fastsvm._exchange.onnx_graph import OPSET, Tensor, emit, side_by_side
-from fastsvm._exchange.onnx_machines import Answers, labels_at, machine_answers, winners
+from fastsvm._exchange.onnx_machines import (
+    Answers,
+    labels_at,
+    machine_answers,
+    normalised,
+    sigmoid,
+    winners,
+)
 
 _AFFINE = (
     *(preprocessing.StandardScaler, preprocessing.RobustScaler),
@@ -37,17 +44,9 @@ _FUNCTIONS: dict[Any, Any] = {
 }
 
 
-def _normalised(scores: Tensor, n_classes: int) -> Tensor:
-    """From a probability for each class, or for the second of two. Zeros give equal shares."""
-    if n_classes == 2:
-        return side_by_side([1 - scores, scores])
-    scores += 1 - scores.sum(1).above(0)
-    return scores / scores.sum(1)
-
-
 def _calibrated(calibrator: Any, value: Tensor) -> Tensor:
     if hasattr(calibrator, "a_"):
-        return Tensor("Sigmoid", -calibrator.a_ * value - calibrator.b_)
+        return sigmoid(-calibrator.a_ * value - calibrator.b_)
     x, y = (np.asarray(a, np.float64) for a in (calibrator.X_thresholds_, calibrator.y_thresholds_))
     passed = Tensor("Min", Tensor("Max", value - x[:-1], np.array(0.0)), np.diff(x))
     return passed @ (np.diff(y) / np.diff(x))[:, None] + y[0]
@@ -91,7 +90,7 @@ class _Translator:
         X = side_by_side([Tensor("Identity", v.onnx_name).cast(np.float64) for v in inputs])
         if type(model).__name__ == "_ConstantPredictor":  # For a label that never varies.
             constant = X.take([0]) * 0 + model.y_
-            return Answers(constant, None, _normalised(constant, 2))
+            return Answers(constant, None, normalised(constant, 2))
         if not (isinstance(model, BaseSVM) or is_sklearn_svm(model)):
             raise TypeError(
                 "to_onnx takes SVMs, and pipelines, searches, CalibratedClassifierCV, "
@@ -126,7 +125,7 @@ class _Translator:
             labels = scores.above(threshold).cast(np.int64)
         else:
             labels = winners(model.classes_, scores, threshold)
-            probabilities = probabilities and _normalised(probabilities, len(model.classes_))
+            probabilities = probabilities and normalised(probabilities, len(model.classes_))
         return Answers(scores if has_values else None, labels, probabilities)
 
     def _calibrated(self, member: Any, inputs: list[Any]) -> Tensor:
@@ -141,7 +140,7 @@ class _Translator:
             logits = values * [-1, 1] if k == 2 else values
             return Tensor("Softmax", logits * member.calibrators[0].beta_, axis=1)
         columns = [_calibrated(one, values.take([i])) for i, one in enumerate(member.calibrators)]
-        return _normalised(side_by_side(columns), k)
+        return normalised(side_by_side(columns), k)
 
 
 def _number_type(inputs: list[Any]) -> Any:
@@ -169,7 +168,8 @@ def _parse(scope: Any, whole: _Whole, inputs: list[Any], custom_parsers: Any = N
     if answers.labels:
         is_text = isinstance(getattr(whole.model, "classes_", [0])[0], str)
         kind = data_types.StringTensorType if is_text else data_types.Int64TensorType
-        declare("label", kind([None] * (1 + (answers.labels.operator == "Cast"))), answers.labels)
+        is_multilabel = answers.labels.operator != "Gather"  # Classes are looked up.
+        declare("label", kind([None] * (1 + is_multilabel)), answers.labels)
     name = "variable" if is_regressor(whole.model) else "scores"
     dtype = np.float64 if numbers is data_types.DoubleTensorType else np.float32
     for key, tensor in (("probabilities", answers.probabilities), (name, answers.values)):

@@ -101,6 +101,16 @@ def _classes(found: Attributes) -> int:
     return n_classes
 
 
+def _is_multilabel(found: Attributes) -> bool:
+    return "_is_multilabel" in found.given and found.number("_is_multilabel", bool)
+
+
+def _sigmoids(found: Attributes, n_outputs: int) -> None:
+    n_sigmoids = n_outputs if len(found.array("probA_", "double", "sigmoids")) else 0
+    for name in ("probA_", "probB_"):
+        found.array(name, "double", n_sigmoids)
+
+
 def _kernel(found: Attributes) -> Any:
     found.number("_degree", int, 0, 2**31 - 1)
     found.number("_gamma", low=0)
@@ -154,11 +164,13 @@ def _kernel_machine(
 
 def _kernel_classifier(found: Attributes) -> None:
     k = _classes(found)
-    n_pairs = k * (k - 1) // 2
-    _kernel_machine(found, k, k - 1, n_pairs)
-    n_sigmoids = n_pairs if len(found.array("probA_", "double", "sigmoids")) else 0
-    for name in ("probA_", "probB_"):
-        found.array(name, "double", n_sigmoids)
+    if _is_multilabel(found):
+        _kernel_machine(found, 1, k, k)
+        _sigmoids(found, k)
+        require(found.take("_has_weight") is None, "_has_weight does not apply to labels")
+        return
+    _kernel_machine(found, k, k - 1, n_pairs := k * (k - 1) // 2)
+    _sigmoids(found, n_pairs)
     require(found.array("_has_weight", "bool", k).sum() >= min(k, 2), "too few classes weigh")
 
 

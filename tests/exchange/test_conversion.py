@@ -84,6 +84,20 @@ def test_unusual_models(blobs):
     assert_same_answers(to_sklearn(search), search, X)
 
 
+@pytest.mark.parametrize("n_labels", [2, 3])
+@pytest.mark.parametrize("case", ["rbf", "sparse", "precomputed", "float32"])
+def test_several_labels_become_one_versus_rest(case, n_labels, blobs):
+    X, y, _ = blobs
+    Y = np.c_[y > 0, y == 3, y > 9][:, :n_labels]  # The third label is never present.
+    X = {"sparse": sp.csr_matrix(X), "precomputed": X @ X.T, "float32": np.float32(X)}.get(case, X)
+    model = fastsvm.SVC(kernel="precomputed" if case == "precomputed" else "rbf", probability=True)
+    converted = to_sklearn(model.fit(X, Y))
+    assert b"fastsvm" not in pickle.dumps(converted)
+    assert_same_answers(converted, model, X, proba_error=6e-3)
+    with pytest.raises(ValueError, match="several labels"):
+        fastsvm.io.save_libsvm_model(model, io.StringIO())
+
+
 def test_what_has_no_counterpart_is_refused_by_name(blobs):
     X, y, _ = blobs
     for convert, model, error, cause in [

@@ -76,6 +76,8 @@ def test_unusual_models(blobs):
         sklearn.svm.SVC().fit(X, y),
         OneVsRestClassifier(SVC(probability=True)).fit(X, y),
         several_labels,
+        SVC(probability=True).fit(X, labels),
+        SVC(kernel="linear").fit(X, labels[:, :2]),
         *(
             CalibratedClassifierCV(SVC(), method=method, cv=2).fit(X, t)
             for method, t in temperature
