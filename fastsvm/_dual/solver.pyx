@@ -75,7 +75,9 @@ cdef class Solver:
 
     cdef int move_to(self, const double* positive, const double* negative) except -1 nogil:
         cdef Py_ssize_t n_moved = 0, t
+        cdef bint is_zero = True
         for t in range(self.variables.n):
+            is_zero &= positive[t] == negative[t]
             self.moved[n_moved] = t
             self.steps[n_moved] = (positive[t] - negative[t]) - self.variables.beta(t)
             self.variables.alpha[0, t], self.variables.alpha[1, t] = positive[t], negative[t]
@@ -83,7 +85,10 @@ cdef class Solver:
             n_moved += self.steps[n_moved] != 0
         self.working_set.n, self.working_set.seed, self.n_moved, self.first_gap = 0, 0, 0, 0
         self.block.momentum.restart(self.variables)
-        if n_moved == 0:
+        if is_zero:
+            for t in range(self.variables.n):
+                self.variables.product[t] = 0
+        if is_zero or n_moved == 0:
             return 0
         self.cache.round += 1
         cdef bint cache_rows = self.active.is_costly or fits_whole(self.active, 0)

@@ -4,6 +4,7 @@ cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t
 
+from fastsvm._runtime.prefetch cimport prefetch
 from fastsvm._runtime.thread_pool cimport Body, parallel_for
 from fastsvm._runtime.threads cimport Monitor
 
@@ -31,17 +32,6 @@ cdef enum:
     SHORT_ROW = 40
     # What a row costs apart from its entries, which take about a cycle each.
     ROW_CYCLES = 10
-
-cdef extern from * nogil:
-    # Without the empty statement, GCC drops any function that only prefetches.
-    """
-    #ifdef __GNUC__
-        #define prefetch(at) do { __builtin_prefetch(at); __asm__ volatile(""); } while (0)
-    #else
-        #define prefetch(at) ((void)0)
-    #endif
-    """
-    void prefetch(const void* address)
 
 
 cdef inline double dense_dot(const entry_t* x, const double* w, Py_ssize_t n) noexcept nogil:
