@@ -10,7 +10,7 @@ from fastsvm._runtime.checks import all_finite
 from fastsvm._runtime.threads import Monitor, run_tasks
 
 # A block of dense rows should stay in the cache, yet be tall enough to pay for reading the weights.
-_BLOCK_ENTRIES, _LEAST_BLOCK_HEIGHT = 1 << 16, 48
+_BLOCK_ENTRIES, _LEAST_BLOCK_HEIGHT = 1 << 16, 24
 
 
 def is_read_directly(X: Matrix) -> bool:
@@ -29,10 +29,10 @@ def linear_scores(X: Matrix, coef: Floats, intercept: Floats, n_threads: int) ->
         rows = loops.DesignMatrix(X, 0.0, monitor, n_threads)
         return loops.score_rows(rows, np.ascontiguousarray(coef.T), intercept)
     scores = np.empty((len(X), len(coef)))
-    height = max(_BLOCK_ENTRIES // X.shape[1], _LEAST_BLOCK_HEIGHT)
+    n_blocks = max(min(X.size // _BLOCK_ENTRIES, len(X) // _LEAST_BLOCK_HEIGHT), 1)
 
     def score(block: int, worker: int) -> bool:
-        rows = slice(block * height, (block + 1) * height)
+        rows = slice(len(X) * block // n_blocks, len(X) * (block + 1) // n_blocks)
         with np.errstate(all="ignore"):
             values = X[rows].astype(np.float64, copy=False)
             np.matmul(values, coef.T, out=scores[rows])
@@ -42,5 +42,5 @@ def linear_scores(X: Matrix, coef: Floats, intercept: Floats, n_threads: int) ->
     # BLAS may skip a weight of zero, and with it a NaN.
     has_no_zeros = coef[0].all()
     with single_blas_thread():
-        finite = run_tasks(score, -(-len(X) // height), n_threads, monitor)
+        finite = run_tasks(score, n_blocks, n_threads, monitor)
     return scores if all(finite) else None

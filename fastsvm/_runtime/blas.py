@@ -1,22 +1,29 @@
 """Holding BLAS to one thread, so that ours do not compete with it and sums keep a fixed order."""
 
 import ctypes
+import mmap
 import os
 import re
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 from fastsvm._runtime import thread_pool
 
+if sys.platform != "win32":
+    import resource
+
 # OpenBLAS has buffers for as many callers as the threads that it was built for, and some way past
 # that it corrupts the heap. This is the figure of NumPy's and SciPy's wheels.
 _USUAL_CALLERS = 64
+# The bytes that OpenBLAS maps for each caller, in those wheels and at most, with room to spare.
+_WHEEL_BUFFER, _LARGEST_BUFFER = 33 << 20, 129 << 20
 _ACCELERATE = "/System/Library/Frameworks/Accelerate.framework/Accelerate"
 
 
@@ -28,6 +35,27 @@ class _Setting:
     set: Callable[[int], object]
     per_thread: bool
     most_callers: int | None = None
+    reserve: Callable[[], int] | None = None
+
+
+def _reserve_buffers(openblas: ctypes.CDLL, size: int, most: int) -> int:
+    """Map the buffers now, each after a trial that can fail, and return how many callers have one.
+
+    OpenBLAS maps one for each caller and keeps it. If it cannot, it tries again for ever.
+    """
+    allocate, release = openblas.blas_memory_alloc, openblas.blas_memory_free
+    allocate.restype, release.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+    held: list[int] = []
+    with suppress(OSError):
+        while len(held) < min(most, os.cpu_count() or 1):
+            # More callers are not worth the last of the memory.
+            mmap.mmap(-1, size * (8 if held else 1)).close()
+            held.append(allocate(0))
+    for buffer in held:
+        release(buffer)
+    if not held:
+        raise MemoryError("Too little address space is left for the BLAS library's buffer.")
+    return len(held)
 
 
 def _setting_of(library: Any) -> _Setting:
@@ -49,9 +77,15 @@ def _setting_of(library: Any) -> _Setting:
     describe.restype = ctypes.c_char_p
     built_for = re.search(rb"MAX_THREADS=(\d+)", describe())
     callers = int(built_for[1]) if built_for else _USUAL_CALLERS
+    setting = _Setting(openblas("get_num_threads"), openblas("set_num_threads"), False, callers)
     if library.threading_layer == "openmp" and hasattr(functions, "omp_set_num_threads"):
-        return _Setting(functions.omp_get_max_threads, functions.omp_set_num_threads, True, callers)
-    return _Setting(openblas("get_num_threads"), openblas("set_num_threads"), False, callers)
+        setting = _Setting(
+            functions.omp_get_max_threads, functions.omp_set_num_threads, True, callers
+        )
+    if hasattr(functions, "blas_memory_alloc"):
+        size = _WHEEL_BUFFER if library.prefix == "libscipy_openblas" else _LARGEST_BUFFER
+        setting.reserve = partial(_reserve_buffers, functions, size, callers)
+    return setting
 
 
 class _Libraries:
@@ -60,8 +94,20 @@ class _Libraries:
         self.of_process = [setting for setting in settings if not setting.per_thread]
         callers = [setting.most_callers for setting in settings if setting.most_callers]
         self.most_helpers = min(callers) - 1 if callers else None
+        self.unreserved = [setting.reserve for setting in settings if setting.reserve]
         if self.of_thread:
             thread_pool.on_each_helper(lambda: _hold(self.of_thread))
+
+    def reserve_if_limited(self) -> None:
+        """A program may limit its address space at any time."""
+        if (
+            sys.platform == "win32"
+            or resource.getrlimit(resource.RLIMIT_AS)[0] == resource.RLIM_INFINITY
+        ):
+            return
+        while self.unreserved:
+            self.most_helpers = min(self.most_helpers or 0, self.unreserved[-1]() - 1)
+            self.unreserved.pop()
 
 
 @cache
@@ -109,6 +155,7 @@ class single_blas_thread:
     def __enter__(self) -> None:
         self.libraries, self.holders = libraries, holders = _libraries(), _holders
         with holders.lock:
+            libraries.reserve_if_limited()
             holders.before |= _hold(libraries.of_process)
             holders.count += 1
             thread_pool.limit_helpers(libraries.most_helpers, libraries.most_helpers)

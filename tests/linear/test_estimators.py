@@ -3,6 +3,8 @@
 import doctest
 import pickle
 import signal
+import subprocess
+import sys
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -324,3 +326,21 @@ def test_ctrl_c_cuts_a_fit_short_and_leaves_the_estimator_unfitted(model, monkey
 def test_verbose_prints_through_python(capsys):
     LinearSVC(verbose=1).fit(*tall())
     assert "converged" in capsys.readouterr().out
+
+
+_SHORT_OF_MEMORY = """
+import resource, numpy as np, fastsvm
+X = np.random.default_rng(0).normal(size=(3000, 200))
+model = fastsvm.LinearSVC()
+size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (size + 30 * 2**20,) * 2)
+try:
+    model.fit(X, X[:, :3].argmax(axis=1))
+except MemoryError:
+    pass
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_fit_ends_when_blas_has_no_room_for_its_buffer():
+    subprocess.run([sys.executable, "-c", _SHORT_OF_MEMORY], check=True, timeout=60)
