@@ -185,12 +185,10 @@ def _detector(found: Attributes) -> None:
 
 def _scores_of_classes(found: Attributes) -> int:
     """Take the classes and the sigmoids of a classifier that has a score for each class."""
-    is_multilabel = found.has("_is_multilabel") and found.number("_is_multilabel", bool)
+    is_multilabel = _is_multilabel(found)
     n_scores = k if (k := _classes(found)) > 2 or is_multilabel else 1
     if found.has("probA_"):
-        n_sigmoids = n_scores if len(found.array("probA_", "double", "sigmoids")) else 0
-        for name in ("probA_", "probB_"):
-            found.array(name, "double", n_sigmoids)
+        _sigmoids(found, n_scores)
     return n_scores
 
 

@@ -98,6 +98,14 @@ def test_several_labels_become_one_versus_rest(case, n_labels, blobs):
         fastsvm.io.save_libsvm_model(model, io.StringIO())
 
 
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_several_linear_labels_become_one_versus_rest(fit_intercept, blobs):
+    X, y, _ = blobs
+    model = fastsvm.LinearSVC(fit_intercept=fit_intercept).fit(X, np.c_[y > 0, y == 3])
+    assert_same_answers(to_sklearn(model), model, X)
+    assert_same_answers(to_sklearn(model.sparsify()), model, X)
+
+
 def test_what_has_no_counterpart_is_refused_by_name(blobs):
     X, y, _ = blobs
     for convert, model, error, cause in [
@@ -105,6 +113,7 @@ def test_what_has_no_counterpart_is_refused_by_name(blobs):
         (to_sklearn, fastsvm.SVDD().fit(X), TypeError, "SVDD"),
         (to_sklearn, fastsvm.SVC(kernel="laplacian").fit(X, y), ValueError, "laplacian"),
         (to_sklearn, fastsvm.SVR().fit(X, X), ValueError, "several targets"),
+        (to_sklearn, fastsvm.LinearSVC(probability=True).fit(X, y), ValueError, "probabilities"),
         (from_sklearn, sklearn.svm.SVR(), NotFittedError, "not fitted"),
         (from_sklearn, StandardScaler(), TypeError, "StandardScaler"),
     ]:

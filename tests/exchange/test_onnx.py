@@ -88,6 +88,14 @@ def test_unusual_models(blobs):
     assert_exported(SVC().fit(X + 1e7, y), X + 1e7, 1e-7)
 
 
+@pytest.mark.parametrize("name", ["LinearSVC", "NystroemSVC"])
+def test_probabilities_and_labels_from_scores(name, blobs):
+    X, y, _ = blobs
+    model = getattr(fastsvm, name)(probability=True)
+    for targets, weights in [(y, y != 3), (y > 0, None), (np.c_[y > 0, y == 3], None)]:
+        assert_exported(model.fit(X, targets, weights), np.r_[X, 30 * X], 1e-7)
+
+
 def test_a_data_frames_columns_are_the_inputs(blobs):
     X = pd.DataFrame(blobs[0].astype(np.float32), columns=list("abcde"))
     assert_exported(SVC().fit(X, blobs[1]), X, 1e-6)

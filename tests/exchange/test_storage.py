@@ -49,6 +49,8 @@ def cases():
         "nystroemsvc": (fastsvm.NystroemSVC(n_components=5), sp.csr_array(X), words),
         "nystroemsvr": (fastsvm.NystroemSVR(landmarks=X[:4]), X, Y),
         "labels": (fastsvm.SVC(probability=True), X.astype(np.float32), X[:, :2] > 0.5),
+        "linearlabels": (fastsvm.LinearSVC(probability=True), X, X[:, :2] > 0.5),
+        "nystroemsigmoids": (fastsvm.NystroemSVC(n_components=5, probability=True), X, Y),
         "kmeans": (KMeans(2, init=X[:2]), X, None),
     }
     found = {name: (model.fit(rows, y), rows) for name, (model, rows, y) in unfitted.items()}
