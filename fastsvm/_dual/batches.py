@@ -53,7 +53,9 @@ class Batch:
     def __init__(self, trainer: Trainer, samples: Indices, starts: Indices | None = None) -> None:
         self.trainer, self.samples = trainer, samples
         self.starts = np.array([0, len(samples)]) if starts is None else starts
-        self.is_small = starts is not None and starts[1] <= _largest_in_batch(trainer.matrix)
+        self.is_small = starts is not None and (
+            len(starts) > 2 or starts[1] <= _largest_in_batch(trainer.matrix)
+        )
         self.stalled: set[int] = set()
         if not self.is_small:
             trainer.load(samples)  # Once, so that every problem on these rows shares the cache.

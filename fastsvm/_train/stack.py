@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fastsvm._dual.batches import Batch
 from fastsvm._dual.outcome import OUTCOME
 from fastsvm._dual.problem import DualProblem, Outcomes, Solved
-from fastsvm._dual.trainer import SMALL, Settings, Trainer
+from fastsvm._dual.trainer import Settings, Trainer
 from fastsvm._kernels.matrices import KernelMatrix
 from fastsvm._runtime.arrays import Floats, Indices
 from fastsvm._runtime.threads import Monitor
@@ -21,6 +21,8 @@ from fastsvm._train.classification import margin_factors
 from fastsvm._train.schedule import train_all
 from fastsvm._train.task import Task
 
+# A larger problem gains more from float32 and a neighbour's cached rows than Python costs it.
+_LARGEST_IN_ONE_CALL = 512
 # From this many folds on, a fit on all their rows saves them more than it costs.
 _ANCHORED_FOLDS = 8
 # A neighbour has seen this fold's held-out rows, and up to tol of its decision values can survive
@@ -88,7 +90,7 @@ class _Problems:
             np.copyto(found.outcomes, anchor.outcomes, where=kept)
             members &= ~kept[:, :, None]
         sizes = members.sum(axis=2)
-        if sizes.max() > SMALL:
+        if sizes.max() > _LARGEST_IN_ONE_CALL:
             for output in range(shape[1]):
                 near = None if anchor is None else anchor.betas[0, output]
                 self._solve_in_turn(trainer, output, members[:, output], near, found)

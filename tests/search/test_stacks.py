@@ -20,6 +20,12 @@ from problems import blobs, make
 TIGHT = {"tol": 1e-9}
 
 
+@pytest.fixture(autouse=True)
+def quick_large_problems(monkeypatch):
+    """Problems of a few hundred rows then take the way of large ones."""
+    monkeypatch.setattr(stack, "_LARGEST_IN_ONE_CALL", 200)
+
+
 @pytest.fixture
 def lone_folds(monkeypatch):
     """The folds that were set up on their own."""
@@ -119,6 +125,13 @@ def test_a_wild_held_out_target_costs_its_fold_no_digits(n, unit):
     y[-1], held_out = 1e17, slice(-n // 10, None)
     expected = model.fit(X[: held_out.start], y[: held_out.start]).predict(X[held_out])
     assert_allclose(values(fastsvm, model, X, y, 10)[held_out], expected, atol=5e-3 * unit)
+
+
+def test_problems_of_middle_size_in_one_call(monkeypatch, lone_folds):
+    monkeypatch.setattr(stack, "_LARGEST_IN_ONE_CALL", 512)
+    compare(SVC(**TIGHT), *blobs(450, k=3), 9)
+    compare(SVR(gamma=0.2, **TIGHT), *blobs(300), 9)
+    assert not lone_folds
 
 
 def test_repeated_rows_count_as_often_as_they_appear(lone_folds):
