@@ -18,6 +18,8 @@ cdef Py_ssize_t COSTLY_BLOCK = 128, CHEAP_BLOCK = 512, ACTIVE_PER_MEMBER = 8
 # Past this share of a matrix's rows, computing all of it at once is quicker than row by row.
 # The forecast of that share is believed once the second share has been cached.
 cdef double MOST_ROWS = 0.4, FIRST_ROWS = 1.0 / 16
+# Once the gap is this share of its largest, a block in which few move has too many mild violators.
+cdef double LATE_GAP = 0.3
 # A product reads the block, and does not compute those columns again, if they are this share.
 cdef double WIDE_BLOCK = 1.0 / 12
 # A round ends when its block's gap is this share of the whole gap: sooner where a new block is

@@ -208,9 +208,12 @@ cdef class Solver:
         if whole:
             self.working_set.take_all(&self.active.order[0], self.active.n)
         else:
-            self.working_set.choose(self.variables, &self.active.order[0], self.active.n, size)
             # If most rows will be needed, threads compute them sooner together.
             most_move = self.n_moved > MOST_ROWS * self.working_set.n
+            self.working_set.choose(
+                self.variables, &self.active.order[0], self.active.n, size,
+                not most_move and self.gap < LATE_GAP * self.first_gap,
+            )
         q = self.working_set.n
         self.block.load(whole, most_move or not self.active.evaluator.costs.cheap_single_rows)
         if most_move:

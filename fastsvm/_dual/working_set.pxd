@@ -12,6 +12,7 @@ cdef struct End:
     const double* product
     const double* offsets
     double sign, extreme, centre, limit
+    bint sharp
     unsigned int seed
     const Py_ssize_t* active
     const char* chosen
@@ -35,7 +36,8 @@ cdef class WorkingSet:
 
     cdef void take_all(self, const Py_ssize_t* active, Py_ssize_t n_active) noexcept nogil
     cdef int choose(
-        self, Variables variables, const Py_ssize_t* active, Py_ssize_t n_active, Py_ssize_t size
+        self, Variables variables, const Py_ssize_t* active, Py_ssize_t n_active, Py_ssize_t size,
+        bint sharp,
     ) except -1 nogil
     cdef Py_ssize_t find_candidates(self, End* end, Py_ssize_t n, Py_ssize_t quota) noexcept nogil
     cdef Py_ssize_t mark_lowest(self, Py_ssize_t n_candidates, Py_ssize_t quota) noexcept nogil

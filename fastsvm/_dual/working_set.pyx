@@ -59,6 +59,7 @@ cdef inline double score(const End* end, Py_ssize_t t) noexcept nogil:
     draw = (draw ^ draw >> 15) * 0x85EBCA6Bu
     cdef double weight = max(end.centre - slope, MILD * (end.limit - slope))
     weight = WORST * gap if slope == end.extreme else weight
+    weight *= fabs(weight) / gap if end.sharp else 1
     return -weight * (1 - end.chosen[t]) / (draw + 1.0)
 
 
@@ -93,11 +94,13 @@ cdef class WorkingSet:
             self.members[k], self.positions[k] = active[k], k
 
     cdef int choose(
-        self, Variables variables, const Py_ssize_t* active, Py_ssize_t n_active, Py_ssize_t size
+        self, Variables variables, const Py_ssize_t* active, Py_ssize_t n_active, Py_ssize_t size,
+        bint sharp,
     ) except -1 nogil:
         """Keep the free members that moved most, and add violators from each end.
 
         Keeping some stops successive rounds from undoing each other (Serafini and Zanni, 2005).
+        With `sharp`, a violator's chance follows the square of its violation.
         """
         require(reserve(&self.candidates, (max(n_active, self.n) + 1) * sizeof(Candidate)))
         require(reserve(&self.marks, variables.n))
@@ -106,6 +109,7 @@ cdef class WorkingSet:
         cdef char* chosen = <char*>memset(self.marks.data, 0, variables.n)
         cdef Py_ssize_t n_ends = 2 * variables.n_groups, n_candidates = 0, room = size, quota, e, k
         cdef End end
+        end.sharp = sharp
         end.product, end.active, end.chosen = &variables.product[0], active, chosen
         end.candidates, end.counts = candidates, <Py_ssize_t*>self.counts.data
         for k in range(self.n):
