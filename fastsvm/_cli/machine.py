@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from fastsvm._dual.outcome import OUTCOME
 from fastsvm._files.models import CLASSIFIERS, REGRESSORS, ModelFile
@@ -78,6 +79,8 @@ def train(X: Matrix, y: Floats, kernel: Kernel, arguments: Any, monitor: Monitor
     [model] = fit(matrix, task, settings, monitor)
     if is_stored:
         model = model._replace(support=serials[model.support], kernel=kernel)
+    elif model.vectors is not None:
+        model = model._replace(kernel=kernel, vectors=sp.csr_array(model.vectors))
     elif matrix.centre is None:
         model = model._replace(kernel=kernel, vectors=X[model.support])
     else:

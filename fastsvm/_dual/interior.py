@@ -161,7 +161,11 @@ def _snap(G: _Operator, slack: Floats, bound: Floats, vanishing: Floats, goal: F
     free, room = free[roomiest], room[roomiest]
     if len(free):
         system = G.rows(free).T * room
-        scale = np.linalg.norm(system, axis=1) + 1e-150
+        norms = np.linalg.norm(system, axis=1)
+        # Where not every equation can be met, those of large columns matter most, and the sums.
+        scale = np.full(len(goal), norms.max()) if len(free) < len(goal) else norms.copy()
+        scale[G.width :] = norms[G.width :]
+        scale[norms == 0] = np.finfo(np.float64).max  # No free row has this feature.
         right = (goal - G.transposed_times(x)) / scale
         if np.isfinite(right).all() and np.isfinite(scale).all():
             solution = scipy.linalg.lstsq(

@@ -42,7 +42,7 @@ def constant_model(problem: DualProblem) -> Primal:
 def judged(problem: DualProblem, alpha: Floats, product: Floats, errors: Floats) -> Primal:
     if _finds_its_margin(problem):
         # nu-SVC's own objective prefers w = 0 until the very end. Take its loss at a margin of one.
-        hinge = DualProblem(np.where(problem.bound[0] > 0, -1.0, 1.0), problem.bound)
+        hinge = with_plain_loss(problem)
         widths = float(product.std()) * _WIDTHS if product.std() > 0 else np.ones(1)
         losses = (_least_loss(hinge, product / width, errors / abs(width)) for width in widths)
         (loss, [middle]), width = min(zip(losses, widths, strict=True))
@@ -52,6 +52,13 @@ def judged(problem: DualProblem, alpha: Floats, product: Floats, errors: Floats)
     squared_norm = abs(float(np.sum((alpha[0] - alpha[1]) * product)))
     intercept, width = -(middles[0] + middles[-1]) / 2, (middles[0] - middles[-1]) / 2
     return Primal(loss + squared_norm / 2, alpha.copy(), intercept, width)
+
+
+def with_plain_loss(problem: DualProblem) -> DualProblem:
+    """The machine with C in the place of nu."""
+    if _finds_its_margin(problem):
+        return DualProblem(np.where(problem.bound[0] > 0, -1.0, 1.0), problem.bound)
+    return DualProblem(problem.linear, problem.bound, problem.epsilon)
 
 
 def _finds_its_margin(problem: DualProblem) -> bool:

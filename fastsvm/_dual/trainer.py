@@ -8,9 +8,9 @@ import numpy as np
 from fastsvm._dual.audit import Auditor
 from fastsvm._dual.budget import Budget
 from fastsvm._dual.factor import pivoted_cholesky
+from fastsvm._dual.fallback import Fallback
 from fastsvm._dual.interior import MAX_STEPS, interior_point
 from fastsvm._dual.outcome import outcome_of
-from fastsvm._dual.primal import Primal, best_multiple, constant_model, judged
 from fastsvm._dual.problem import DualProblem, Outcomes, warm_point
 from fastsvm._dual.solver import TRUSTED_ROUNDING, Solver, Stop
 from fastsvm._dual.variables import feasible_point
@@ -29,16 +29,12 @@ TARGET, SMALL_TARGET = 0.8, 0.1
 _MAX_CORRECTIONS = 3
 # C=inf is solved with a finite bound: the one at which the margin would be lost in rounding.
 _HARD_MARGIN_REACH = 1e16
-_MAX_RANK = 2000
+MAX_RANK = 2000
 # SMO first pauses after more steps than an ordinary problem takes, and this many CPU cycles.
 _ORDINARY_STEPS_PER_ROW, _LEAST_PERIOD = 50, 5e6
-# With rounding errors of this many times tol at the interior-point solution, SMO has little hope.
-_HOPELESS_ROUNDING = 1e3
-# A stalled fit is near the optimum if its violation is under this share of the problem's scale, or
-# if its objective is within this share of the optimum.
-_NEAR = 0.01
-# A product's rounding errors mostly cancel, and leave under this share of their sum.
-_TYPICAL_NOISE = 0.25
+# With rounding errors of this many times tol at the interior-point solution, SMO keeps only this
+# share of its patience.
+_HOPELESS_ROUNDING, _SLIGHT_HOPE = 1e3, 0.02
 # An interior-point solve takes about this many CPU cycles for each of n * rank^2 products.
 _CYCLES_PER_PRODUCT = 2.5
 _INTERIOR_OVERHEAD = 2e7
@@ -73,7 +69,6 @@ class Trainer:
         self.exact = matrix.evaluator(False, settings.n_threads, monitor)
         self.auditor = Auditor(self.exact, matrix.error_scale)
         self._fast: Evaluator | None = None
-        self._best: Primal | None = None
 
     def load(self, samples: Indices) -> None:
         """Choose the rows. Problems solved on them share kernel values and products."""
@@ -125,8 +120,9 @@ class Trainer:
 
     def finish(self, floor: float = -math.inf, *, effort: float = 1.0) -> Outcomes:
         """Optimise the posed problem. A finite `floor` is the lowest objective of a hard margin."""
-        self.solver.n_iter, self._best = 0, None
-        stop = self._optimise(floor, Budget(len(self.samples), len(self.matrix.diagonal), effort))
+        self.solver.n_iter, fallback = 0, Fallback(self)
+        budget = Budget(len(self.samples), len(self.matrix.diagonal), effort)
+        stop = self._optimise(floor, budget, fallback)
         outcome = self.outcome(stop)
         dual = outcome["dual_objective"]
         if floor > -math.inf:
@@ -137,9 +133,8 @@ class Trainer:
             outcome["duality_gap"] = outcome["squared_norm"] / 2 + dual  # No slack.
         if stop == Stop.NOT_FINITE or not math.isfinite(dual):
             raise ValueError(OVERFLOW)
-        is_near = outcome["kkt_violation"] + outcome["noise"] <= _NEAR * outcome["scale"]
-        if stop == Stop.STALLED and not is_near and floor == -math.inf:
-            self._fall_back(outcome)
+        if stop == Stop.STALLED and floor == -math.inf:
+            fallback.settle(outcome)
         return outcome
 
     def outcome(self, stop: Stop = Stop.PAUSED) -> Outcomes:
@@ -161,7 +156,7 @@ class Trainer:
         self.evaluator, self.auditor.rate = evaluator, 0.0
         self.solver.load(self.samples, evaluator)
 
-    def _move_exactly(self, alpha: Floats) -> None:
+    def move_exactly(self, alpha: Floats) -> None:
         """Go on in float64, with the products computed anew."""
         self._restart(self.exact)
         self.solver.pose(self.problem, alpha)
@@ -180,12 +175,12 @@ class Trainer:
     def _objective(self) -> float:
         return self.outcome()["dual_objective"]
 
-    def _optimise(self, floor: float, budget: Budget) -> Stop:
+    def _optimise(self, floor: float, budget: Budget, fallback: Fallback) -> Stop:
         """Run SMO for doubling periods. Between them, try the interior-point method once it
         would cost no more than SMO has, and look for a stall."""
         n, solver = len(self.samples), self.solver
         pause_iter, period = _ORDINARY_STEPS_PER_ROW * (n + 20), _LEAST_PERIOD
-        if self.matrix.rank <= min(n, _MAX_RANK):  # A known low rank need not wait.
+        if self.matrix.rank <= min(n, MAX_RANK):  # A known low rank need not wait.
             pause_iter = 0
             period = _INTERIOR_OVERHEAD + _interior_cost(n, self.matrix.rank) / _SMO_SHARE
         target = self.settings.tol * (TARGET if n > SMALL else SMALL_TARGET)
@@ -200,7 +195,7 @@ class Trainer:
                 if n_corrections == 2 * _MAX_CORRECTIONS:
                     return Stop.STALLED
                 if n_corrections == _MAX_CORRECTIONS:
-                    self._move_exactly(self.alpha)
+                    self.move_exactly(self.alpha)
                 continue
             objective = self._objective()
             if stop not in (Stop.PAUSED, Stop.STALLED) or objective < floor:
@@ -210,11 +205,11 @@ class Trainer:
             if not rescued and self._rescue(budget):
                 rescued = True
             else:
-                budget.note(solver.gap, objective, self._keep_best().objective)
+                budget.note(solver.gap, objective, fallback.consider().objective)
                 if stop == Stop.STALLED or budget.left <= 0:
                     if self.evaluator is self.exact:
                         return Stop.STALLED
-                    self._move_exactly(self.alpha)
+                    self.move_exactly(self.alpha)
                     budget.renew()
             period = max(min(budget.spent, budget.left), _LEAST_PERIOD)
 
@@ -229,41 +224,18 @@ class Trainer:
                 return False
         return True
 
-    def _keep_best(self) -> Primal:
-        """The best model so far, allowing for the rounding that its predictions will have."""
-        sizes = self.matrix.error_scale[self.samples]
-        with np.errstate(all="ignore"):
-            errors = _TYPICAL_NOISE * self.solver.noise() * sizes / (sizes.max() or 1.0)
-            found = best_multiple(self.problem, self.alpha, self.product, errors)
-        best = self._best or constant_model(self.problem)
-        self._best = found if found.objective < best.objective else best
-        return self._best
-
-    def _fall_back(self, outcome: Outcomes) -> None:
-        """Move to the best model seen, and make `outcome` describe it."""
-        best = self._keep_best()
-        self._move_exactly(best.alpha)
-        with np.errstate(all="ignore"):
-            best = judged(self.problem, self.alpha, self.product, np.zeros_like(self.product))
-        outcome["intercept"], outcome["width"] = best.intercept, best.width
-        outcome["squared_norm"] = np.sum(self.beta * self.product)
-        outcome["duality_gap"] = best.objective + outcome["dual_objective"]
-        outcome["noise"] = self.solver.noise()
-        if not abs(outcome["duality_gap"]) <= _NEAR * abs(best.objective):
-            outcome["stop"] = Stop.FAILED
-
     def _rescue(self, budget: Budget) -> bool:
         """Move to the interior-point solution, if K has a rank for which that is affordable."""
         n = len(self.samples)
         diagonal = self.matrix.diagonal[self.samples]
         max_steps = min(MAX_STEPS, self.settings.max_iter - self.solver.n_iter)
         with single_blas_thread(), np.errstate(all="ignore"):
-            if self.matrix.rank <= min(n, _MAX_RANK):
+            if self.matrix.rank <= min(n, MAX_RANK):
                 F = self.matrix.features(self.samples)
             else:
                 affordable = math.sqrt(budget.spent / (_CYCLES_PER_PRODUCT * n))
                 fitting = max(self.settings.cache_bytes // 2, 50 << 20) // (8 * n)
-                rank = int(min(affordable, fitting, n, _MAX_RANK))
+                rank = int(min(affordable, fitting, n, MAX_RANK))
                 F = pivoted_cholesky(self.exact, self.samples, diagonal, rank)
             if F is None:
                 return False
@@ -271,13 +243,12 @@ class Trainer:
                 F, self.problem, diagonal, max_steps, self.settings.n_threads, self.monitor
             )
         self.solver.n_iter += n_steps
-        self._keep_best()
         before, objective = self.alpha, self._objective()
-        self._move_exactly(alpha)
+        self.move_exactly(alpha)
         budget.spend(_interior_cost(n, F.shape[1]))
         budget.renew()
         if self.solver.noise() > _HOPELESS_ROUNDING * self.settings.tol:
-            budget.patience /= _SMO_SHARE
+            budget.patience *= _SLIGHT_HOPE
         if not self._objective() <= objective + 1e-9 * abs(objective):
-            self._move_exactly(before)
+            self.move_exactly(before)
         return True

@@ -1,6 +1,6 @@
 """Kernels given as Python functions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from sklearn.utils import _safe_indexing  # Public API, despite the name.
 
 from fastsvm._kernels.matrices import CallbackMatrix, KernelMatrix, StoredMatrix
+from fastsvm._kernels.symmetry import is_symmetric, symmetric_part
 from fastsvm._runtime.arrays import Floats, Indices
 
 # Up to this many rows, one call for the whole matrix is quicker than many for blocks.
@@ -40,17 +41,28 @@ def evaluate(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Floa
     return values
 
 
-def self_similarity(function: Callable[[Any, Any], Any], X: Any) -> Floats:
+def _diagonal_blocks(function: Callable[[Any, Any], Any], X: Any) -> Iterator[Floats]:
     n = count_rows(X)
-    pieces = (take_rows(X, rows) for rows in np.array_split(np.arange(n), n // _DIAGONAL_BLOCK + 1))
-    return np.concatenate([evaluate(function, rows, rows).diagonal().copy() for rows in pieces])
+    for piece in np.array_split(np.arange(n), n // _DIAGONAL_BLOCK + 1):
+        rows = take_rows(X, piece)
+        yield evaluate(function, rows, rows)
+
+
+def self_similarity(function: Callable[[Any, Any], Any], X: Any) -> Floats:
+    return np.concatenate([block.diagonal().copy() for block in _diagonal_blocks(function, X)])
 
 
 def callable_matrix(function: Callable[[Any, Any], Any], X: Any) -> KernelMatrix:
+    """Its symmetric part. On many rows, the blocks on the diagonal tell whether that differs."""
     if count_rows(X) <= _WHOLE_MATRIX_ROWS:
-        return StoredMatrix(evaluate(function, X, X))
+        return StoredMatrix(symmetric_part(evaluate(function, X, X)))
+    seen = [(K.diagonal().copy(), is_symmetric(K)) for K in _diagonal_blocks(function, X)]
+    diagonals, are_symmetric = zip(*seen, strict=True)
+    needs_mirror = not all(are_symmetric)
 
     def block(rows: Indices, columns: Indices) -> Floats:
-        return evaluate(function, take_rows(X, rows), take_rows(X, columns))
+        left, right = take_rows(X, rows), take_rows(X, columns)
+        values = evaluate(function, left, right)
+        return (values + evaluate(function, right, left).T) / 2 if needs_mirror else values
 
-    return CallbackMatrix(block, self_similarity(function, X))
+    return CallbackMatrix(block, np.concatenate(diagonals))

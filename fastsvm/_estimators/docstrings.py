@@ -34,7 +34,11 @@ _PARAMETERS = {
         "bool",
         "Whether to fit `predict_proba`, by Platt scaling on five folds. `predict` is unchanged.",
     ),
-    "tol": ("float", "The largest violation of the optimality conditions to leave."),
+    "tol": (
+        "float",
+        "The largest violation of the optimality conditions to leave. Where the margin, the "
+        "targets or the decision values are on a scale under one, it is multiplied by that.",
+    ),
     "cache_size": ("float", "The most memory for kernel values, in MiB, over all threads."),
     "class_weight": (
         "dict or 'balanced'",

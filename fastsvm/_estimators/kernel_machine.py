@@ -69,6 +69,7 @@ class KernelMachine(KernelModelSVM):
     support_: Indices
     _n_support: Indices
     _centre: Floats | None
+    _scaled_vectors: Any  # Only after a fit by `huge_columns.py`.
     probA_: Floats
     probB_: Floats
     # Only a model that was trained elsewhere has this. It holds what the model needs in order to
@@ -210,21 +211,20 @@ class KernelMachine(KernelModelSVM):
             self.support_vectors_, self.dual_coef_ = as_csr(X[support]), as_csr(self.dual_coef_)
         else:
             self.support_vectors_ = _copy_rows(X, support, n_threads)
-        self.__dict__.pop("_imported", None)
-        self._model = with_vectors(
-            model._replace(outcomes=None, factors=None),
-            matrix,
-            *self._kernel_and_vectors(),
-            n_threads,
-        )
-        self.intercept_, self._centre = self._sign * self._model.intercept, matrix.centre
+        for name in ("_imported", "_scaled_vectors"):
+            self.__dict__.pop(name, None)
+        scaled = model.vectors
+        if scaled is not None:
+            self._scaled_vectors = scaled = as_csr(scaled) if sp.issparse(X) else scaled
+        model = model._replace(outcomes=None, factors=None, vectors=scaled)
+        self._model = with_vectors(model, matrix, *self._kernel_and_vectors(), n_threads)
+        self.intercept_, self._centre = self._sign * self._model.intercept, self._model.centre
 
     def _kernel_and_vectors(self) -> tuple[Any, Any]:
         if callable(self._kernel):
             return partial(evaluate, self._kernel), self._support_rows
-        return Kernel(self._kernel, self._gamma, self._degree, self._coef0), vars(self)[
-            "support_vectors_"
-        ]
+        vectors = vars(self).get("_scaled_vectors", vars(self)["support_vectors_"])
+        return Kernel(self._kernel, self._gamma, self._degree, self._coef0), vectors
 
     def _build_model(self) -> KernelModel:
         fitted, imported = vars(self), self._imported

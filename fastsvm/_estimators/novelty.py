@@ -15,7 +15,7 @@ from fastsvm._estimators.docstrings import documented
 from fastsvm._estimators.kernel_machine import KernelMachine
 from fastsvm._estimators.validation import check_weights
 from fastsvm._kernels.matrices import KernelMatrix
-from fastsvm._model.formula import FormulaExpansion
+from fastsvm._model.ball import squared_distances
 from fastsvm._model.model import KernelModel
 from fastsvm._model.probability import inlier_probability
 from fastsvm._runtime.arrays import Floats, Indices
@@ -146,6 +146,13 @@ class SVDD(NoveltyDetector):
     __module__ = "fastsvm"
     _machine = "ball"
 
+    def _store_model(self, model: KernelModel, X: Any, matrix: KernelMatrix) -> None:
+        super()._store_model(model, X, matrix)
+        if self._kernel == "linear":  # It was solved on centred rows.
+            model.outcomes["squared_norm"] = sp.csr_array(self.coef_).power(2).sum()
+            self.intercept_ = -(self.offset_ + model.outcomes["squared_norm"]) / 2
+            self._model = self._model._replace(intercept=self.intercept_)
+
     def _interpret(self, model: KernelModel) -> KernelModel:
         total, outcomes = model.dual_coef.sum(), model.outcomes.copy()
         for field, factor in (("squared_norm", 1), ("dual_objective", 2), ("duality_gap", 2)):
@@ -159,9 +166,8 @@ class SVDD(NoveltyDetector):
     def _decide(self, model: KernelModel, X: Any, n_threads: int, monitor: Monitor) -> Floats:
         if callable(self._kernel):
             diagonal = self_similarity(self._kernel, X)
-        elif isinstance(model.expansion, FormulaExpansion):
-            diagonal = model.expansion.self_similarity(X)
+        elif self._kernel == "linear":
+            return -self.offset_ - squared_distances(X, model.coef(), self.radius_)
         else:
-            X = X.astype(np.float64, copy=False)
-            diagonal = np.asarray((X.multiply(X) if sp.issparse(X) else X * X).sum(axis=1)).ravel()
+            diagonal = model.expansion.self_similarity(X)
         return 2 * model.values(X, n_threads, monitor)[0] - diagonal

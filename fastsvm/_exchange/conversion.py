@@ -157,7 +157,10 @@ def one_to_sklearn(model: Any, sparse: bool | None = None) -> Any:
     if is_sparse:
         vectors, coef = _sparse_arrays(source)
     else:
-        vectors, coef = dense(model.support_vectors_), np.ascontiguousarray(source.dual_coef)
+        vectors, coef = (
+            np.asarray(dense(source.vectors), np.float64),
+            np.ascontiguousarray(source.dual_coef),
+        )
     sign = model._sign
     n_support = source.n_support if labels is not None else [n_vectors] * 2
     vars(result).update(

@@ -152,7 +152,10 @@ def _kernel_machine(estimator: Any, X: Tensor) -> Answers:
         return Answers(values)
     if is_classifier(estimator):
         return _scoring_classifier(estimator, values)
-    if isinstance(estimator, SVDD):
+    if isinstance(estimator, SVDD) and model.kernel.is_linear:
+        differences = X - dense(model.coef())
+        values = -estimator.offset_[0] - (differences * differences).sum(1)
+    elif isinstance(estimator, SVDD):
         of_products = _OF_PRODUCTS.get(model.kernel.name)
         values = 2 * values - (of_products((X * X).sum(1), model.kernel) if of_products else 1)
     return Answers(values, labels_at(np.array([1, -1]), (0 - values).above(0).take(0)))

@@ -154,6 +154,8 @@ def _kernel_machine(
         found.taken["support_vectors_"] = np.empty((0, 0))
         return
     vectors = found.rows("support_vectors_", "float", "vectors")
+    if found.has("_scaled_vectors"):
+        found.rows("_scaled_vectors", "double", "vectors")
     if found.has("_centre"):
         found.array("_centre", "double", "features")
         is_full = math.prod(vectors.shape) <= _MOST_GROWTH * (vectors.size + 1000)

@@ -15,6 +15,7 @@ from fastsvm._kernels.gamma import OVERFLOW, resolve_gamma
 from fastsvm._kernels.samples import DenseSamples, Samples, SparseSamples, compress
 from fastsvm._kernels.sparse import IndexedEvaluator, MergedEvaluator
 from fastsvm._kernels.stored import StoredEvaluator
+from fastsvm._kernels.symmetry import symmetric_part
 from fastsvm._kernels.table import Kernel
 from fastsvm._kernels.tiles import FormulaEvaluator
 from fastsvm._runtime.arrays import Floats, Indices, Matrix
@@ -204,5 +205,5 @@ class FormulaMatrix(KernelMatrix):
 def kernel_matrix(kernel: Kernel, X: Matrix, *, balanced: bool, n_threads: int = 1) -> KernelMatrix:
     """`balanced` says whether each problem's dual coefficients sum to zero."""
     if kernel.name == "precomputed":
-        return StoredMatrix(X)
+        return StoredMatrix(symmetric_part(X))
     return FormulaMatrix(kernel, X, balanced=balanced, n_threads=n_threads)

@@ -1,6 +1,7 @@
 """The way in to training, for every kernel machine and for estimators, searches and commands."""
 
 import sys
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,12 @@ import numpy as np
 from fastsvm._dual.problem import Outcomes
 from fastsvm._dual.solver import Stop
 from fastsvm._dual.trainer import SMALL, Settings, UnboundedError
-from fastsvm._kernels.matrices import KernelMatrix, StoredMatrix
+from fastsvm._kernels.matrices import FormulaMatrix, KernelMatrix, StoredMatrix
 from fastsvm._model.model import KernelModel
 from fastsvm._runtime.parallel import thread_count
 from fastsvm._runtime.threads import Monitor
 from fastsvm._train.classification import fit_classifiers
+from fastsvm._train.huge_columns import centred, refit, worst_stop
 from fastsvm._train.novelty import fit_detectors
 from fastsvm._train.outputs import fit_outputs
 from fastsvm._train.task import Task
@@ -51,16 +53,32 @@ def solver_settings(
 def fit(
     matrix: KernelMatrix, task: Task, settings: Settings, monitor: Monitor
 ) -> list[KernelModel]:
-    """A model for each C, as if `matrix` were precomputed. All have the same `support`."""
-    n = len(matrix.diagonal)
-    if n <= SMALL and matrix.row_length >= _LONG_ROW:
-        # A small problem keeps no kernel values from one attempt or fold to the next.
-        rows, evaluator = np.arange(n), matrix.evaluator(False, settings.n_threads, monitor)
-        matrix = StoredMatrix(evaluator.block(rows, rows, symmetric=True), rows, matrix)
-    try:
+    """A model for each C, as if `matrix` were precomputed. All have the same `support`, and no
+    `vectors`, unless they are of a linear kernel whose columns had to be scaled."""
+
+    def fit_on(matrix: KernelMatrix) -> list[KernelModel]:
+        n = len(matrix.diagonal)
+        if n <= SMALL and matrix.row_length >= _LONG_ROW:
+            # A small problem keeps no kernel values from one attempt or fold to the next.
+            rows, evaluator = np.arange(n), matrix.evaluator(False, settings.n_threads, monitor)
+            matrix = StoredMatrix(evaluator.block(rows, rows, symmetric=True), rows, matrix)
         return _FIT[task.machine](matrix, task, settings, monitor)
-    except UnboundedError:
-        raise ValueError(_UNBOUNDED.get(task.machine, _UNBOUNDED["classifier"])) from None
+
+    models = None
+    linear = matrix if isinstance(matrix, FormulaMatrix) and matrix.kernel.is_linear else None
+    if linear and task.machine == "ball":  # It moves with the rows, but for its intercept and norm.
+        return fit_on(FormulaMatrix(linear.kernel, centred(linear.X)[0], balanced=False))
+    with suppress(UnboundedError):
+        models = fit_on(matrix)
+    if (
+        linear
+        and task.machine != "one_class"
+        and (models is None or max(map(worst_stop, models)) >= Stop.STALLED)
+    ):
+        models = refit(linear, task, settings.tol, models, fit_on)
+    if models is None:
+        raise ValueError(_UNBOUNDED.get(task.machine, _UNBOUNDED["classifier"]))
+    return models
 
 
 def pruned(model: KernelModel) -> KernelModel:
@@ -71,6 +89,7 @@ def pruned(model: KernelModel) -> KernelModel:
         support=model.support[used],
         n_support=np.bincount(classes[used], minlength=len(model.n_support)),
         dual_coef=model.dual_coef.compress(used, axis=1),
+        vectors=None if model.vectors is None else model.vectors[used],
     )
 
 
@@ -78,6 +97,8 @@ def with_vectors(
     model: KernelModel, matrix: KernelMatrix, kernel: Any, vectors: Any, n_threads: int = 1
 ) -> KernelModel:
     """The compiled model that takes new rows. `vectors` are the training rows in its `support`."""
+    if model.vectors is not None:
+        return model._replace(kernel=kernel).compiled()
     model = model._replace(kernel=kernel, vectors=vectors, centre=matrix.centre).compiled(n_threads)
     if model.centre is None:
         return model

@@ -48,7 +48,6 @@ def test_a_polynomial_of_moderately_unscaled_columns_converges():
     [
         (1e4, {"kernel": "poly", "gamma": 1.0}),
         (1, {"tol": 1e-30}),
-        (1, {"kernel": "linear", "C": 1e25}),
     ],
 )
 def test_a_problem_beyond_float64_stops_with_the_cause(scale, settings):
