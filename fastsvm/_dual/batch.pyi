@@ -12,4 +12,5 @@ def run_batch(
     *,
     tol: float,
     max_work: float,
+    entry_error: float,
 ) -> list[int]: ...

@@ -1,5 +1,6 @@
 """Running the solver on many small problems without returning to Python between them."""
 
+from libc.float cimport DBL_EPSILON
 from libc.string cimport memcpy, memset
 
 from fastsvm._dual.outcome cimport Outcome, summarise
@@ -13,10 +14,14 @@ from fastsvm._dual.solver import TRUSTED_ROUNDING
 
 def run_batch(
     trainer, problem, const Py_ssize_t[::1] samples, const Py_ssize_t[::1] starts,
-    double[:, ::1] alpha, solved, *, double tol, double max_work,
+    double[:, ::1] alpha, solved, *, double tol, double max_work, double entry_error,
 ):
-    """Optimise each problem on samples[starts[k]:starts[k + 1]] in float64, from the feasible point
-    closest to `alpha`, and fill in `solved`. Return those that are left for the trainer."""
+    """Optimise each problem on samples[starts[k]:starts[k + 1]], from the feasible point
+    closest to `alpha`, and fill in `solved`. Return those that are left for the trainer.
+
+    Entries are float64, or else float32 and within `entry_error` times their scales of the truth.
+    A solution is then kept only if it meets `tol` with every entry at its worst.
+    """
     cdef Solver solver = trainer.solver
     cdef double[::1] beta = solved.betas[0], product = solved.products[0]
     cdef Outcome[::1] outcomes = solved.outcomes[0]
@@ -34,7 +39,7 @@ def run_batch(
     cdef double[::1] linear = current.linear
     cdef double[:, ::1] bound = current.bound
     cdef Py_ssize_t[::1] rows = np.zeros(largest, dtype=np.intp)
-    solver.load(rows, trainer.exact)
+    solver.load(rows, trainer.fast if entry_error else trainer.exact)
     cdef Variables variables = solver.variables
     variables.pose(current)
     with nogil:
@@ -62,8 +67,10 @@ def run_batch(
             for t in range(n):
                 beta[first + t] = variables.beta(t)
             outcomes[k] = summarise(solver, stop)
+    cdef double worst = 2 * entry_error / DBL_EPSILON  # A gap is between two products.
     cdef double most_noise = TRUSTED_ROUNDING * solver.tol
     return [
         k for k in range(n_problems)
         if outcomes[k].stop != <int>CONVERGED or outcomes[k].noise > most_noise
+        or outcomes[k].kkt_violation + worst * outcomes[k].noise > outcomes[k].tolerance
     ]

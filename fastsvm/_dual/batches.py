@@ -18,8 +18,10 @@ from fastsvm._runtime.arrays import Floats, Indices
 
 _ROWS_PER_BATCH = 8192
 _FEW = _ROWS_PER_BATCH // SMALL
-# Stored values leave no float32 solution to check, so larger problems need no Python either.
+# Stored values need no audit, so larger problems need no Python either.
 _LARGEST_STORED = 1024
+# In float32, the rest of tol is left for the errors of the entries.
+ROUNDED_TARGET = 0.6
 # A small problem that needs more cycles than this goes to the trainer, which has other methods.
 _MOST_WORK = 3e7
 # The folds of a problem that has stalled will stall too, and get this share of its budget.
@@ -27,7 +29,8 @@ _EFFORT_AFTER_STALL = 0.1
 
 
 def _largest_in_batch(matrix: KernelMatrix) -> int:
-    return _LARGEST_STORED if matrix.is_stored and not matrix.allows_float32 else SMALL
+    needs_no_audit = matrix.stored_error or (matrix.is_stored and not matrix.allows_float32)
+    return _LARGEST_STORED if needs_no_audit else SMALL
 
 
 def group(problems: Indices, sizes: Indices, matrix: KernelMatrix, *, alone: bool) -> list[Indices]:
@@ -81,7 +84,10 @@ class Batch:
         alpha = np.zeros(problem.bound.shape) if near is None else np.maximum([near, -near], 0)
         pending: Sequence[int] = range(len(starts) - 1)
         if self.is_small and start is None and not hard:
-            target = (SMALL_TARGET if starts[1] <= SMALL else TARGET) * tol
+            error = trainer.matrix.stored_error or 0.0
+            target = tol * (
+                SMALL_TARGET if starts[1] <= SMALL else ROUNDED_TARGET if error else TARGET
+            )
             pending = run_batch(
                 trainer,
                 problem,
@@ -91,6 +97,7 @@ class Batch:
                 solved,
                 tol=target,
                 max_work=_MOST_WORK,
+                entry_error=error,
             )
         for k in pending:
             span = slice(starts[k], starts[k + 1])

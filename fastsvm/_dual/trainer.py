@@ -1,6 +1,7 @@
 """Taking one dual problem to its optimum: which precision, which method, and when to give up."""
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -68,12 +69,15 @@ class Trainer:
         self.solver = Solver(matrix, settings, largest, monitor)
         self.exact = matrix.evaluator(False, settings.n_threads, monitor)
         self.auditor = Auditor(self.exact, matrix.error_scale)
-        self._fast: Evaluator | None = None
 
     def load(self, samples: Indices) -> None:
         """Choose the rows. Problems solved on them share kernel values and products."""
         self.auditor.samples = self.samples = samples
         self.evaluator: Evaluator | None = None
+
+    @cached_property
+    def fast(self) -> Evaluator:
+        return self.matrix.evaluator(True, self.settings.n_threads, self.monitor)
 
     @property
     def alpha(self) -> Floats:
@@ -147,10 +151,7 @@ class Trainer:
             and self.auditor.suits_float32(problem.linear, problem.bound)
         ):
             return self.exact
-        self._fast = self._fast or self.matrix.evaluator(
-            True, self.settings.n_threads, self.monitor
-        )
-        return self._fast
+        return self.fast
 
     def _restart(self, evaluator: Evaluator) -> None:
         self.evaluator, self.auditor.rate = evaluator, 0.0

@@ -58,6 +58,8 @@ class KernelMatrix:
     error_scale: Floats
     allows_float32 = False
     allows_threads = True
+    # If a float32 entry is read, not computed: the most that it is off, in units of the scales.
+    stored_error: float | None = None
     is_stored = False  # Its float64 entries are read, not computed.
     rank = np.inf  # A bound on it, if the features are at hand.
     centre: Floats | None = None  # What was taken from every row, if that moves the intercept.

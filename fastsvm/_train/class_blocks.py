@@ -4,14 +4,18 @@ Alone, each pair would compute its two classes' own blocks of K again, and in pi
 quick. Here those are stored, and classes form groups, whose pairs train together on one block.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
+from fastsvm._dual.batches import ROUNDED_TARGET
+from fastsvm._dual.problem import Outcomes
 from fastsvm._dual.trainer import Settings
 from fastsvm._kernels.class_blocks import ClassBlockEvaluator
 from fastsvm._kernels.evaluator import Evaluator
 from fastsvm._kernels.matrices import KernelMatrix
 from fastsvm._model.pairs import pair_index
-from fastsvm._runtime.arrays import Indices, Matrix
+from fastsvm._runtime.arrays import EPS32, EPS64, Indices, Matrix
 from fastsvm._runtime.threads import Monitor, run_tasks
 from fastsvm._train.pairs import Pairs
 
@@ -25,6 +29,12 @@ _COSTLY_ROW, _LARGEST_PAIR = 80, 1400
 # With short rows, reading an entry is about as slow as computing it, and only tiny pairs gain.
 _SHORT_ROW, _TINY_PAIR = 32, 200
 _FEWEST_PAIRS = 6
+_MOST_OWN_SHARE = 0.6
+# Trying float32 on one pair pays with this many pairs, and this many products in all their blocks.
+_FEWEST_TRIED, _LEAST_TRIED_WORK = 20, 2e8
+# Most pairs' errors are within this many times those of the one that is tried.
+_HARDER_PAIRS = 1.5
+_N_PROBES = 64
 
 
 class ClassBlockMatrix(KernelMatrix):
@@ -89,24 +99,55 @@ def _group_starts(counts: Indices) -> Indices:
     return np.array([*starts, len(counts)])
 
 
+def _float32_error(matrix: KernelMatrix, rows: Indices, monitor: Monitor) -> float:
+    """Twice the worst of a sample of entries, in units of their scales. Errors are largest between
+    rows that are alike, so neighbours in a class are taken, and each row with itself."""
+    firsts = np.linspace(0, len(rows) - 2, _N_PROBES // 2).astype(np.intp)
+    probes = rows[np.c_[firsts, firsts + 1].ravel()]
+    rounded, exact = (
+        matrix.evaluator(single, 1, monitor).block(probes, probes) for single in (True, False)
+    )
+    scales = np.maximum(matrix.error_scale[probes], 1e-100)
+    return max(2 * float((np.abs(rounded - exact) / scales / scales[:, None]).max()), EPS32 / 2)
+
+
 def shared_by_pairs(
-    matrix: KernelMatrix, pairs: Pairs, settings: Settings, monitor: Monitor
+    matrix: KernelMatrix,
+    pairs: Pairs,
+    settings: Settings,
+    monitor: Monitor,
+    solve_one: Callable[[], Outcomes] | None,
 ) -> tuple[KernelMatrix, Settings]:
-    """The matrix to train on, and the settings less what it takes from the cache."""
-    if (
-        len(pairs.sizes) < (_FEWEST_PAIRS if matrix.row_length < _COSTLY_ROW else 3)
-        or matrix.is_stored
-    ):
+    """The matrix to train on, and the settings less what it takes from the cache.
+
+    `solve_one` solves a typical pair, to show whether pairs could do in float32 without an audit.
+    """
+    is_costly = matrix.row_length >= _COSTLY_ROW
+    if len(pairs.sizes) < (3 if is_costly else _FEWEST_PAIRS) or matrix.is_stored:
         return matrix, settings
     sizes = pairs.counts.astype(np.float64)
     typical = 2 * (sizes @ sizes) / sizes.sum()  # The pair of an average row.
-    if matrix.row_length >= _COSTLY_ROW:
+    if is_costly:
         largest = _LARGEST_PAIR if matrix.allows_threads else np.inf  # Python's entries cost most.
     else:
         largest = _LARGEST_EXACT_PAIR if matrix.row_length >= _SHORT_ROW else _TINY_PAIR
-    single = matrix.allows_float32 and typical > _LARGEST_EXACT_PAIR
-    own_bytes = (4 if single else 8) * int(sizes @ sizes)
-    if typical > largest or own_bytes > 0.6 * settings.cache_bytes:
+    if typical > largest:
         return matrix, settings
-    shared = ClassBlockMatrix(matrix, pairs, bool(single), settings.n_threads, monitor)
+    error, work = None, len(pairs.sizes) * typical**2 * matrix.row_length
+    if (
+        solve_one
+        and matrix.allows_float32
+        and typical > _TINY_PAIR / 4
+        and work > _LEAST_TRIED_WORK
+        and len(pairs.sizes) >= _FEWEST_TRIED
+    ):
+        error, found = _float32_error(matrix, pairs.by_class, monitor), solve_one()
+        room = (1 - ROUNDED_TARGET) * found["tolerance"]
+        error = error if _HARDER_PAIRS * 2 * error / EPS64 * found["noise"] <= room else None
+    single = bool(error or (matrix.allows_float32 and typical > _LARGEST_EXACT_PAIR))
+    own_bytes = (4 if single else 8) * int(sizes @ sizes)
+    if own_bytes > _MOST_OWN_SHARE * settings.cache_bytes:
+        return matrix, settings
+    shared = ClassBlockMatrix(matrix, pairs, single, settings.n_threads, monitor)
+    shared.stored_error = error
     return shared, settings._replace(cache_bytes=settings.cache_bytes - own_bytes)

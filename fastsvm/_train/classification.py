@@ -110,7 +110,17 @@ def _fit_pairs(
         for chosen in group(matrix.pairs_of_tile(index), pairs.sizes, matrix, alone=is_path):
             train_batch(trainer, chosen)
 
-    matrix, settings = shared_by_pairs(matrix, pairs, settings, monitor)
+    def solve_one() -> Outcomes:
+        first, second = np.argsort(-pairs.counts, kind="stable")[:2]
+        weights = task.weights * ((task.targets == first) | (task.targets == second))
+        labels = (task.targets == second).astype(np.intp)
+        pair = Task("classifier", weights, labels, task.Cs, task.nu, n_classes=2)
+        return _fit_pairs(matrix, pair, settings, Monitor())[0].outcomes[0]
+
+    in_batches = not is_path and pair_Cs is None and start is None and task.first_C < math.inf
+    matrix, settings = shared_by_pairs(
+        matrix, pairs, settings, monitor, solve_one if in_batches else None
+    )
     if isinstance(matrix, ClassBlockMatrix):
         n_tasks = matrix.n_tiles
     else:
