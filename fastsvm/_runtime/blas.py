@@ -9,7 +9,8 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
@@ -24,6 +25,7 @@ if sys.platform != "win32":
 _USUAL_CALLERS = 64
 # The bytes that OpenBLAS maps for each caller, in those wheels and at most, with room to spare.
 _WHEEL_BUFFER, _LARGEST_BUFFER = 33 << 20, 129 << 20
+_WITH_OPENMP = 2  # As `openblas_get_parallel` answers.
 _ACCELERATE = "/System/Library/Frameworks/Accelerate.framework/Accelerate"
 
 
@@ -58,34 +60,37 @@ def _reserve_buffers(openblas: ctypes.CDLL, size: int, most: int) -> int:
     return len(held)
 
 
-def _setting_of(library: Any) -> _Setting:
-    """Calls the library itself where threadpoolctl's versions differ: from one to the next, a limit
-    is for the process or for a thread, or is ignored while another thread has one."""
-    functions = ctypes.CDLL(library.filepath)
-    if library.internal_api == "mkl":
-        # A thread's own setting, or 0 for none, can be read only by replacing it.
-        swap = functions.MKL_Set_Num_Threads_Local
-        return _Setting(lambda: swap(1), swap, per_thread=True)
-    if library.internal_api != "openblas":
-        return _Setting(library.get_num_threads, library.set_num_threads, per_thread=False)
+# We call a library itself where threadpoolctl's versions differ: from one to the next, a limit is
+# for the process or for a thread, or is ignored while another thread has one.
 
-    def openblas(name: str) -> Any:
+
+def _mkl_setting(path: str) -> _Setting:
+    # A thread's own setting, or 0 for none, can be read only by replacing it.
+    swap = ctypes.CDLL(path).MKL_Set_Num_Threads_Local
+    return _Setting(lambda: swap(1), swap, per_thread=True)
+
+
+def _openblas_setting(path: Path) -> _Setting:
+    library = ctypes.CDLL(str(path))
+
+    def function(name: str) -> Any:
         names = (f"{a}openblas_{name}{z}" for a in ("", "scipy_") for z in ("", "64_", "_64"))
-        return next(getattr(functions, name) for name in names if hasattr(functions, name))
+        return next(getattr(library, name) for name in names if hasattr(library, name))
 
-    describe = openblas("get_config")
+    describe = function("get_config")
     describe.restype = ctypes.c_char_p
     built_for = re.search(rb"MAX_THREADS=(\d+)", describe())
     callers = int(built_for[1]) if built_for else _USUAL_CALLERS
-    setting = _Setting(openblas("get_num_threads"), openblas("set_num_threads"), False, callers)
-    if library.threading_layer == "openmp" and hasattr(functions, "omp_set_num_threads"):
-        setting = _Setting(
-            functions.omp_get_max_threads, functions.omp_set_num_threads, True, callers
-        )
-    if hasattr(functions, "blas_memory_alloc"):
-        size = _WHEEL_BUFFER if library.prefix == "libscipy_openblas" else _LARGEST_BUFFER
-        setting.reserve = partial(_reserve_buffers, functions, size, callers)
-    return setting
+    if function("get_parallel")() == _WITH_OPENMP and hasattr(library, "omp_set_num_threads"):
+        return _Setting(library.omp_get_max_threads, library.omp_set_num_threads, True, callers)
+    return _Setting(function("get_num_threads"), function("set_num_threads"), False, callers)
+
+
+def _bundled_openblas() -> set[Path]:
+    """The wheels' copies, whose name threadpoolctl does not know before 3.5."""
+    packages = [Path(sys.modules[name].__path__[0]) for name in ("numpy", "scipy")]
+    folders = [folder for at in packages for folder in (at.with_suffix(".libs"), at / ".dylibs")]
+    return {path.resolve() for folder in folders for path in folder.glob("libscipy_openblas*")}
 
 
 class _Libraries:
@@ -114,8 +119,15 @@ class _Libraries:
 def _libraries() -> _Libraries:
     import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that threadpoolctl finds it)
 
-    loaded = ThreadpoolController().select(user_api="blas").lib_controllers
-    settings = [_setting_of(library) for library in loaded]
+    settings, openblas = [], _bundled_openblas()
+    for library in ThreadpoolController().select(user_api="blas").lib_controllers:
+        if library.internal_api == "openblas":
+            openblas.add(Path(library.filepath).resolve())
+        elif library.internal_api == "mkl":
+            settings.append(_mkl_setting(library.filepath))
+        else:
+            settings.append(_Setting(library.get_num_threads, library.set_num_threads, False))
+    settings += map(_openblas_setting, openblas)
     # threadpoolctl does not know Accelerate, which has had a setting since macOS 15.
     if sys.platform == "darwin" and hasattr(apple := ctypes.CDLL(_ACCELERATE), "BLASSetThreading"):
         settings.append(_Setting(apple.BLASGetThreading, apple.BLASSetThreading, per_thread=True))

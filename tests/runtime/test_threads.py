@@ -8,11 +8,13 @@ import textwrap
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import joblib
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from fastsvm._runtime.blas import _bundled_openblas
 from fastsvm._runtime.parallel import _quotas, single_blas_thread, thread_count
 from fastsvm._runtime.threads import Monitor, run_tasks
 
@@ -241,6 +243,15 @@ def test_blas_is_held_while_another_thread_has_a_limit_of_its_own():
         before = blas_threads()
         assert other.submit(held).result() <= {1}
         assert blas_threads() == before
+
+
+def test_the_wheels_blas_is_found_without_threadpoolctls_help():
+    import scipy.linalg  # noqa: F401
+
+    bundled = [each for each in threadpool_info() if each["prefix"] == "libscipy_openblas"]
+    if not bundled:
+        pytest.skip("needs the wheels' OpenBLAS, and a threadpoolctl that knows it")
+    assert _bundled_openblas() == {Path(each["filepath"]).resolve() for each in bundled}
 
 
 def test_a_limit_for_each_thread_reaches_the_helpers():
