@@ -62,19 +62,23 @@ def draw(seed: int, data_dir: Path) -> tuple[Any, np.ndarray, np.ndarray, str]:
     }
     if isinstance(model, fastsvm.NuSVC):  # Keep nu within reach.
         counts = np.unique(y, return_counts=True)[1]
-        settings["nu"] *= 2 * counts.min() / (counts.min() + counts.max())
+        settings["nu"] *= float(2 * counts.min() / (counts.min() + counts.max()))
     model.set_params(**{key: settings[key] for key in settings.keys() & model.get_params()})
     return model, X, y, f"seed {seed}, {'scaled' if scaled else 'raw'} {name}"
 
 
 def beats_constant(model: Any, X: np.ndarray, y: np.ndarray) -> bool:
-    """By the machine's own loss, allowing 1% for the nu machines, whose loss is a little other."""
+    """By the machine's own loss, to within 1%."""
     if hasattr(model, "classes_"):
         counts = np.unique(y, return_counts=True)[1]
         return bool(
             model.slack(X, y).sum() <= 1.01 * np.minimum.outer(counts, counts).sum() - len(y)
         )
-    if hasattr(model, "C"):
+    if isinstance(model, fastsvm.NuSVR):  # Its tube's width has a price.
+        low, high = np.quantile(y, [model.nu / 2, 1 - model.nu / 2])
+        constant = model.nu * (high - low) / 2 + np.abs(y - np.clip(y, low, high)).mean()
+        return bool(model.nu * model.epsilon_ + model.slack(X, y).mean() <= 1.01 * constant)
+    if isinstance(model, fastsvm.SVR):
         return bool(np.abs(model.predict(X) - y).mean() <= 1.01 * np.abs(y - np.median(y)).mean())
     return True
 

@@ -4,7 +4,7 @@ import math
 
 # A fit on up to this many rows may spend this long without progress, and this many times as long
 # in all. Its problems share that by the squares of their sizes.
-_ROWS, _PATIENCE, _LIMIT = 1000, 3e9, 2.5
+_ROWS, _PATIENCE, _LIMIT = 1000, 3e9, 2
 _LEAST_PATIENCE = 5e7
 # Besides its patience, a problem gets this many times the work that it had at its last progress.
 _GROWTH = 3
@@ -42,6 +42,10 @@ class Budget:
             self.gap, self.progress_at = gap, self.spent
         if self.dual - dual > enough or self.primal - primal > enough:
             self.dual, self.primal, self.progress_at = min(dual, self.dual), primal, self.spent
+
+    def wind_up(self) -> None:
+        """`tol` itself is met. The rest gets a limit, as a margin may be arbitrarily thin."""
+        self.limit = min(self.limit, _GROWTH * self.spent + _PATIENCE)
 
     def renew(self) -> None:
         """Give another method, or another precision, its chance."""

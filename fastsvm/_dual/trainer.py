@@ -201,6 +201,8 @@ class Trainer:
             objective = self._objective()
             if stop not in (Stop.PAUSED, Stop.STALLED) or objective < floor:
                 return stop
+            if solver.gap <= self.settings.tol:
+                budget.wind_up()
             if rescued and solver.gap < solver.noise():
                 return Stop.STALLED
             if not rescued and self._rescue(budget):

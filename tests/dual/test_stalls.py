@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_diabetes
+from sklearn.datasets import load_diabetes, make_moons
 from sklearn.exceptions import ConvergenceWarning
 
 import fastsvm
@@ -82,6 +82,13 @@ def test_a_stalled_detector_still_flags_a_share_of_nu(name, spent):
     model = make(name, kernel="poly", gamma=1, degree=4, nu=0.31, tol=1e-30).fit(X_RAW - 100)
     assert model.fit_status_ == 1
     assert np.mean(model.predict(X_RAW - 100) < 0) == pytest.approx(0.31, abs=0.03)
+
+
+def test_a_margin_too_thin_to_find_costs_little_and_gives_a_good_model(spent):
+    X, y = make_moons(2500, noise=0.35, random_state=0)
+    with pytest.warns(ConvergenceWarning, match="very small nu"):
+        assert fastsvm.NuSVC(nu=0.1).fit(X, y).score(X, y) > 0.87
+    assert sum(spent) < 4 * spent[0] + 1e9
 
 
 def test_a_steady_crawl_is_no_progress_but_a_closing_gap_is():
