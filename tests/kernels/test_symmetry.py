@@ -9,7 +9,7 @@ from problems import MACHINES, blobs, make, problem_for
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("n", [2, 32, 70])
+@pytest.mark.parametrize("n", [2, 70, 700])
 def test_one_unsymmetric_entry_is_found_and_a_symmetric_matrix_is_not_copied(n, dtype):
     K = kernel_matrix("rbf", *[blobs(n)[0]] * 2).astype(dtype)
     assert symmetric_part(K) is K
