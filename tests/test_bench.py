@@ -1,5 +1,6 @@
 """The benchmark's judge, arithmetic, runner and loaders. Nothing here depends on a speed."""
 
+import argparse
 import bz2
 import json
 import sys
@@ -15,7 +16,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 # Last, so that the checkout's uncompiled fastsvm cannot hide an installed one.
 sys.path.append(str(Path(__file__).parents[1]))
 
-from bench import datasets, downloads, generators, judge, report, runner, workloads
+from bench import cores, datasets, downloads, generators, judge, report, runner, workloads
 from bench.contenders import ScikitLearn
 from bench.leads import Lead, Outcome, summarise
 from bench.records import Answer, Result, Solution, Split, Timing
@@ -242,3 +243,11 @@ def test_a_download_is_checked_and_then_kept(tmp_path, monkeypatch):
     np.testing.assert_array_equal(loaded.toarray(), X)
     np.testing.assert_array_equal(labels, [1, 0, 1])
     assert [path.name for path in (tmp_path / "data").iterdir()] == ["whole.npz"]
+
+
+@pytest.mark.parametrize(("one", "four", "share"), [(8, 2, "0%"), (8, 5, "50%"), (8, 8, "100%")])
+def test_the_serial_share_is_the_one_that_explains_the_gain(one, four, share, monkeypatch):
+    times = iter(len(cores.IDLE) * [one, four])
+    monkeypatch.setattr(cores, "_seconds_each", lambda call: (call(), next(times))[1])
+    table = cores.idle_table(argparse.Namespace(threads=[4], repeats=1, shrink=1000))
+    assert [line.split()[-2] for line in table.splitlines()[2:]] == len(cores.IDLE) * [share]

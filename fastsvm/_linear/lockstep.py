@@ -6,6 +6,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, TypeAlias
 
+from fastsvm._runtime.thread_pool import prepare_thread
 from fastsvm._runtime.threads import Monitor
 
 # Requests up to this many times the smallest go together. Larger ones wait for company.
@@ -30,6 +31,7 @@ class _Solver(threading.Thread):
 
     def run(self) -> None:
         try:
+            prepare_thread()
             with self.turns:
                 self.solve(self._ask)
             self.outbox.put(None)

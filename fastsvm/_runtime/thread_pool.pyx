@@ -216,12 +216,10 @@ cdef void serve(void* address) noexcept with gil:
     """Taking the GIL once here gives the thread a Python state that lasts from task to task."""
     cdef Helper* helper = <Helper*>address
     cdef Loop* loop
-    prepare(helper)
     with nogil:
         while True:
             loop = accept_offer(helper)
-            if helper.n_prepared < load(&n_preparations):
-                prepare(helper)
+            prepare(helper)
             PyThread_tss_set(&current_team, loop.team)
             work(loop, helper.worker)
             store(&helper.state, IDLE)
@@ -236,6 +234,7 @@ cdef Loop* accept_offer(Helper* helper) noexcept nogil:
     while True:
         for _ in range(PAUSES_PER_TURN):
             state = load(&helper.state)
+            prepare(helper)  # Also before accepting, so that no caller waits for the GIL with it.
             if state > BUSY and replace(&helper.state, state, BUSY):
                 return <Loop*><intptr_t>state
             pause()
@@ -248,16 +247,28 @@ cdef Loop* accept_offer(Helper* helper) noexcept nogil:
             deadline = perf_counter() + HELPER_SPIN_SECONDS
 
 
-cdef void prepare(Helper* helper) noexcept with gil:
-    while helper.n_prepared < len(preparations):
+cdef void prepare(Helper* helper) noexcept nogil:
+    while helper.n_prepared < load(&n_preparations):
         helper.n_prepared += 1
-        preparations[helper.n_prepared - 1]()
+        with gil:
+            preparations[helper.n_prepared - 1]()
 
 
 def on_each_helper(prepare):
     """Have every helper, present and future, call `prepare()` once before it next works."""
     preparations.append(prepare)
     store(&n_preparations, len(preparations))
+
+
+def prepare_thread():
+    """Give a thread that we start outside the pool a helper's cores and BLAS limit."""
+    for prepare in preparations:
+        prepare()
+
+
+def most_workers():
+    """How many tasks may run at once."""
+    return load(&most_for_tasks) + 1
 
 
 def set_cores(int n):

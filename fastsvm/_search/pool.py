@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from typing import Any, Self
 
+from fastsvm._runtime.thread_pool import prepare_thread
 from fastsvm._runtime.threads import Monitor
 
 # Windows delivers Ctrl-C only between waits.
@@ -16,7 +17,9 @@ class TaskPool:
 
     def __init__(self, n_workers: int, on_poll: Callable[[], None]) -> None:
         self.on_poll = on_poll
-        self.executor = ThreadPoolExecutor(n_workers, "fastsvm-search") if n_workers > 1 else None
+        self.executor = None
+        if n_workers > 1:
+            self.executor = ThreadPoolExecutor(n_workers, "fastsvm-search", prepare_thread)
         self.most_pending = 3 * n_workers if self.executor else 1
         self.pending: dict[Future[Any], Any] = {}  # The label of each task that is yet to be taken.
         self.closed = threading.Event()

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import sklearn
 
 from fastsvm._runtime.parallel import single_blas_thread
+from fastsvm._runtime.thread_pool import most_workers
 from fastsvm._runtime.threads import Monitor
 from fastsvm._search.folds import Fold, Part
 from fastsvm._search.plan import Job, Path
@@ -41,7 +42,7 @@ def run_jobs(
     """Yield a result for each candidate of each job, in any order."""
     paths = (study.groups[job.group].paths[k] for job in jobs for k in job.paths)
     n_shared = sum(path.parameter is not None for path in paths)
-    n_workers = max(1, min(n_threads, n_shared))
+    n_workers = max(1, min(n_threads, n_shared, most_workers()))
     # Tasks limit BLAS for the whole process. Unless that holds throughout, the rounding of
     # the earlier steps would depend on timing.
     with single_blas_thread() if n_shared else nullcontext(), TaskPool(n_workers, on_poll) as pool:

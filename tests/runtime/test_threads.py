@@ -190,6 +190,11 @@ def test_helpers_have_every_core_when_openmp_has_pinned_the_caller(counted_first
         import sklearn
         assert parallel.thread_count(None) == min([len(cores), *parallel._quotas()])
         assert on_threads(2, lambda: os.sched_getaffinity(0))[1] == cores
+
+        from fastsvm._search.pool import TaskPool
+        with TaskPool(2, int) as search:
+            search.submit(lambda _: os.sched_getaffinity(0), "cores")
+            assert search.take() == ("cores", cores)
         """,
         OMP_PROC_BIND="true",
     )

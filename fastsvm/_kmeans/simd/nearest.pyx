@@ -138,6 +138,8 @@ def assign(
     """
     if evaluator.itemsize != sizeof(real):
         raise ValueError("The offsets must have the precision of the tiles.")
+    if columns.shape[0] == 0:
+        return False
     cdef Assignment out = Assignment(
         <void*>evaluator, bytes_of(short_rows), &offsets[0], &columns[0], &norms[0],
         &labels[0], &gaps[0], rounding, 0, False, False,
