@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import fastsvm
 from fastsvm._exchange.state import ESTIMATORS
@@ -51,6 +52,7 @@ def cases():
         "labels": (fastsvm.SVC(probability=True), X.astype(np.float32), X[:, :2] > 0.5),
         "linearlabels": (fastsvm.LinearSVC(probability=True), X, X[:, :2] > 0.5),
         "nystroemsigmoids": (fastsvm.NystroemSVC(n_components=5, probability=True), X, Y),
+        "timestamps": (fastsvm.SVC(kernel="linear"), X * [1, 1, 3e10] + [0, 0, 1.7e12], Y > 0),
         "kmeans": (KMeans(2, init=X[:2]), X, None),
     }
     found = {name: (model.fit(rows, y), rows) for name, (model, rows, y) in unfitted.items()}
@@ -96,7 +98,7 @@ def test_a_loaded_model_is_the_saved_one(name, tmp_path):
         assert_array_equal(getattr(loaded, method)(rows), values, strict=True)
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", [1, 2])
 def test_files_and_pickles_of_every_format_still_open(version):
     records = pickle.loads((RECORDS / f"format-{version}.pickle").read_bytes())
     assert len(records) >= 16
@@ -108,6 +110,13 @@ def test_files_and_pickles_of_every_format_still_open(version):
                     assert_allclose(values, recorded[method], atol=1e-10)
                 else:
                     assert values.tolist() == recorded[method]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_a_recorded_pipeline_still_opens():
+    pytest.importorskip("skops")
+    model = fastsvm.load(RECORDS / "format-2" / "pipeline.fastsvm")
+    assert_allclose(model.predict(X), np.load(RECORDS / "format-2" / "pipeline.npy"), atol=1e-10)
 
 
 def test_a_random_state_is_kept():
@@ -218,6 +227,7 @@ def test_attributes_that_do_not_fit_together_are_refused(name):
         *("support_", "_n_support", "dual_coef_", "intercept_", "coef_", "probA_", "probB_"),
         *("_has_weight", "_centre", "landmarks_", "cluster_centers_", "n_features_in_"),
         *("_kernel", "_gamma", "_degree", "offset_", "_imported", "feature_names_in_"),
+        *("_scaled_vectors", "_is_multilabel"),
     }
     if name not in ("nusvc", "libsvm"):
         used.add("support_vectors_")
@@ -250,6 +260,9 @@ def record():
     for name, (model, rows) in CASES.items():
         fastsvm.save(model, folder / f"{name}.fastsvm")
         records[name] = model, {key: found.tolist() for key, found in answers(model, rows).items()}
+    pipeline = make_pipeline(StandardScaler(), fastsvm.SVR()).fit(X, Y)
+    fastsvm.save(pipeline, folder / "pipeline.fastsvm")
+    np.save(folder / "pipeline.npy", pipeline.predict(X))
     (RECORDS / f"format-{FORMAT}.pickle").write_bytes(pickle.dumps(records, protocol=4))
 
 
