@@ -5,7 +5,7 @@ import math
 # A fit on up to this many rows may spend this long without progress, and this many times as long
 # in all. Its problems share that by the squares of their sizes.
 _ROWS, _PATIENCE, _LIMIT = 1000, 3e9, 2
-_LEAST_PATIENCE = 5e7
+_LEAST_PATIENCE = 1e7
 # Besides its patience, a problem gets this many times the work that it had at its last progress.
 _GROWTH = 3
 # An objective makes progress if it closes this share of the distance between the two.

@@ -61,9 +61,10 @@ def test_a_harmless_stall_says_so(spent):
 
 
 def test_the_folds_of_a_failed_fit_add_little_work_and_give_useful_probabilities(spent):
+    X = X_RAW[:, [2, 3, 8]]  # With more columns a cubic overfits, and the folds rightly say so.
     y, model = TARGET > 140, fastsvm.SVC(kernel="poly", gamma=1, coef0=-0.5, probability=True)
     with pytest.warns(ConvergenceWarning, match="far from"):
-        chances = model.fit(X_RAW, y).predict_proba(X_RAW)[:, 1]
+        chances = model.fit(X, y).predict_proba(X)[:, 1]
     assert sum(spent) < 6e8
     assert chances[y].mean() > chances[~y].mean() + 0.1
 
