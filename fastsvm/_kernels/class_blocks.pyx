@@ -29,6 +29,8 @@ cdef struct Span:
 cdef enum:
     # A transposition reads and writes whole cache lines in squares of this side.
     SQUARE = 16
+    # A shorter run is gathered sooner than memcpy is called.
+    SHORTEST_COPY = 32
 
 
 cdef inline Py_ssize_t padded(Py_ssize_t n) noexcept nogil:
@@ -177,7 +179,7 @@ cdef class ClassBlockEvaluator(Evaluator):
         row = self.own_starts[own] + (position - start) * (self.class_starts[own + 1] - start)
         for run in self.runs[:self.n_runs]:
             line = <const char*>&self.own[0] + (row - start) * size if run.own == own else across
-            if run.is_contiguous:
+            if run.is_contiguous and run.n >= SHORTEST_COPY:
                 memcpy(
                     <char*>out + run.first * size, line + positions[run.first] * size, run.n * size
                 )

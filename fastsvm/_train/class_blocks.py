@@ -137,7 +137,7 @@ def shared_by_pairs(
     if (
         solve_one
         and matrix.allows_float32
-        and typical > _TINY_PAIR / 4
+        and (is_costly or typical > _TINY_PAIR / 4)
         and work > _LEAST_TRIED_WORK
         and len(pairs.sizes) >= _FEWEST_TRIED
     ):
