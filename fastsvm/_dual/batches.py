@@ -20,6 +20,8 @@ _ROWS_PER_BATCH = 8192
 _FEW = _ROWS_PER_BATCH // SMALL
 # Stored values need no audit, so larger problems need no Python either.
 _LARGEST_STORED = 1024
+# Among many problems on short rows, Python's share outweighs what float32 saves up to this size.
+_MANY, _SHORT_ROW, _LARGEST_SHORT = 10, 32, 700
 # In float32, the rest of tol is left for the errors of the entries.
 ROUNDED_TARGET = 0.6
 # A small problem that needs more cycles than this goes to the trainer, which has other methods.
@@ -37,6 +39,8 @@ def group(problems: Indices, sizes: Indices, matrix: KernelMatrix, *, alone: boo
     """Split problems into batches: the large ones alone and first, then the small ones. Those of
     size zero are left out."""
     sizes, limit = sizes[problems], 0 if alone else _largest_in_batch(matrix)
+    if limit and matrix.row_length <= _SHORT_ROW and len(sizes) >= _MANY:
+        limit = max(limit, _LARGEST_SHORT)
     if (
         len(sizes) < _FEW
         and min(listed := sizes.tolist(), default=0) > 0
@@ -45,7 +49,8 @@ def group(problems: Indices, sizes: Indices, matrix: KernelMatrix, *, alone: boo
         return [problems]
     order = (-sizes).argsort(kind="stable")
     n, n_large = np.count_nonzero(sizes), np.count_nonzero(sizes > limit)
-    step = _ROWS_PER_BATCH // int(sizes[order[n_large]]) if n_large < n else 1
+    size = int(sizes[order[n_large]]) if n_large < n else SMALL
+    step = max(_ROWS_PER_BATCH * min(size, SMALL) // size**2, 2)  # Even work, for the threads.
     edges, problems = [*range(n_large), *range(n_large, n, step), n], problems[order]
     return [problems[edges[k] : edges[k + 1]] for k in range(len(edges) - 1)]
 

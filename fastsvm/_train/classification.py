@@ -17,7 +17,7 @@ from fastsvm._runtime.threads import Monitor
 from fastsvm._train import formulations
 from fastsvm._train.class_blocks import ClassBlockMatrix, shared_by_pairs
 from fastsvm._train.pairs import Pairs
-from fastsvm._train.platt import calibrate
+from fastsvm._train.platt import are_sharp, calibrate
 from fastsvm._train.schedule import train_all
 from fastsvm._train.task import Task
 
@@ -155,6 +155,7 @@ def solve_and_calibrate(
     if task.folds is None:
         return full, None
     sizes = np.diff(starts)
+    near = full.betas[0] * are_sharp(full, starts).repeat(sizes) if len(Cs) == 1 else None
 
     def decision_values(solved: Solved) -> Floats:
         values = solved.products + solved.outcomes["intercept"].repeat(sizes, axis=1)
@@ -165,7 +166,7 @@ def solve_and_calibrate(
     def refit(shares: Floats) -> Floats:
         """Held-out rows stay in the problem with bounds of zero, and so get decision values."""
         problem = formulations.classification(positive, limit * shares, task.nu, starts)
-        partial = batch.solve(problem, Cs, near=full.betas[0], hard=hard)
+        partial = batch.solve(problem, Cs, near=near, hard=hard)
         np.maximum(full.outcomes["stop"], partial.outcomes["stop"], out=full.outcomes["stop"])
         return decision_values(partial)
 

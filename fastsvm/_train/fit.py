@@ -17,6 +17,7 @@ from fastsvm._train.classification import fit_classifiers
 from fastsvm._train.huge_columns import centred, refit, worst_stop
 from fastsvm._train.novelty import fit_detectors
 from fastsvm._train.outputs import fit_outputs
+from fastsvm._train.repeats import find_repeats
 from fastsvm._train.task import Task
 
 # With rows this long, nearly all the time of a small fit is in K.
@@ -62,6 +63,8 @@ def fit(
             # A small problem keeps no kernel values from one attempt or fold to the next.
             rows, evaluator = np.arange(n), matrix.evaluator(False, settings.n_threads, monitor)
             matrix = StoredMatrix(evaluator.block(rows, rows, symmetric=True), rows, matrix)
+        if repeats := find_repeats(matrix, task):
+            return repeats.spread(_FIT[task.machine](matrix, repeats.merged(), settings, monitor))
         return _FIT[task.machine](matrix, task, settings, monitor)
 
     models = None

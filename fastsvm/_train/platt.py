@@ -11,12 +11,16 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from fastsvm._dual.problem import Solved
 from fastsvm._runtime.arrays import Floats, Indices
 from fastsvm._train.sigmoids import fit_sigmoids
 
 N_FOLDS = 5
 # Up to here, float64 holds every whole number.
 _LARGEST_COUNT = 2.0**53
+# Another solution has seen a fold's held-out rows, and up to tol of its decision values can survive
+# in a fit that starts from it. So they must span many times that, which at a small C they do not.
+_LEAST_SPAN_IN_TOLS = 300
 
 
 class Folds(NamedTuple):
@@ -64,6 +68,13 @@ def draw_folds(X: Any, labels: Indices, weights: Floats, random: np.random.Rando
     shares = np.zeros((N_FOLDS + 1, len(labels)))
     shares[:-1, rows], shares[-1, rows] = is_dealt * (rounds + gets_extra) / copies[rows], ~is_dealt
     return Folds(shares, weights / weights.max(), copies.astype(np.float64))
+
+
+def are_sharp(solved: Solved, starts: Indices) -> NDArray[np.bool_]:
+    """Whether a fold may start from each problem's solution."""
+    [products], [outcomes] = solved.products, solved.outcomes
+    spans = np.maximum.reduceat(products, starts[:-1]) - np.minimum.reduceat(products, starts[:-1])
+    return (spans > _LEAST_SPAN_IN_TOLS * outcomes["tolerance"]) & (outcomes["stop"] == 0)
 
 
 def calibrate(

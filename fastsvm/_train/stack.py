@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 
 from fastsvm._dual.batches import Batch
 from fastsvm._dual.outcome import OUTCOME
-from fastsvm._dual.problem import DualProblem, Outcomes, Solved
+from fastsvm._dual.problem import DualProblem, Outcomes
 from fastsvm._dual.trainer import Settings, Trainer
 from fastsvm._kernels.matrices import KernelMatrix
 from fastsvm._runtime.arrays import Floats, Indices
 from fastsvm._runtime.threads import Monitor
 from fastsvm._train import formulations
 from fastsvm._train.classification import margin_factors
+from fastsvm._train.platt import are_sharp
 from fastsvm._train.schedule import train_all
 from fastsvm._train.task import Task
 
@@ -25,9 +26,6 @@ from fastsvm._train.task import Task
 _LARGEST_IN_ONE_CALL = 512
 # From this many folds on, a fit on all their rows saves them more than it costs.
 _ANCHORED_FOLDS = 8
-# A neighbour has seen this fold's held-out rows, and up to tol of its decision values can survive
-# in a fit that starts from it. So they must span many times that, which at a small C they do not.
-_LEAST_SPAN_IN_TOLS = 300
 
 
 class Stacked(NamedTuple):
@@ -103,7 +101,7 @@ class _Problems:
                 near=None if anchor is None else anchor.betas[0, outputs, rows],
             )
             found.betas[members], found.outcomes[sizes > 0] = solved.betas[0], solved.outcomes[0]
-            found.is_sharp[sizes > 0] = _is_sharp(solved, starts)
+            found.is_sharp[sizes > 0] = are_sharp(solved, starts)
         return found
 
     def _keep_their_optimum(self, anchor: Stacked, weights: Floats) -> NDArray[np.bool_]:
@@ -142,7 +140,7 @@ class _Problems:
             found.betas[fold, output, rows] = solved.betas[0]
             found.outcomes[fold, output] = solved.outcomes[0, 0]
             if anchor is None and self.are_neighbours:
-                [found.is_sharp[fold, output]] = _is_sharp(solved, batch.starts)
+                [found.is_sharp[fold, output]] = are_sharp(solved, batch.starts)
                 near = found.betas[fold, output] if found.is_sharp[fold, output] else None
 
     def _pose(
@@ -156,9 +154,3 @@ class _Problems:
                 return formulations.epsilon_svr(targets - self.offset, limit, task.epsilon)
             return formulations.nu_svr(targets - self.offset, limit, task.nu, starts[:-1])
         return formulations.classification(targets == self.first[outputs], limit, task.nu, starts)
-
-
-def _is_sharp(solved: Solved, starts: Indices) -> NDArray[np.bool_]:
-    [products], [outcomes] = solved.products, solved.outcomes
-    spans = np.maximum.reduceat(products, starts[:-1]) - np.minimum.reduceat(products, starts[:-1])
-    return (spans > _LEAST_SPAN_IN_TOLS * outcomes["tolerance"]) & (outcomes["stop"] == 0)

@@ -49,6 +49,16 @@ def test_probabilities_are_nearly_as_good_as_the_truth(name, k):
     assert_array_equal(model.dual_coef_, plain.dual_coef_)
 
 
+def test_folds_leak_nothing_at_a_tiny_C():
+    random = np.random.default_rng(1)
+    X = random.normal(size=(250, 20))
+    y = X[:, 0] + 2 * random.normal(size=250) > 0.8
+    loose, tight = (
+        fastsvm.SVC(C=1e-6, probability=True, tol=tol).fit(X, y) for tol in (1e-3, 1e-9)
+    )
+    assert_allclose(loose.predict_proba(X), tight.predict_proba(X), atol=0.1)
+
+
 @pytest.mark.parametrize("name", ["SVC", "NuSVC"])
 @pytest.mark.parametrize("n", [100, 300])
 def test_sigmoid_is_fitted_to_values_from_models_that_never_saw_the_row(name, n):
