@@ -3,5 +3,5 @@ from fastsvm._dual.working_set cimport Candidate
 
 
 cdef double problem_scale(
-    Variables variables, double first_gap, double noise, Candidate* scratch
+    Variables variables, double first_gap, double reach, double noise, Candidate* scratch
 ) noexcept nogil

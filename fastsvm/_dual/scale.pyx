@@ -14,14 +14,15 @@ cdef double TARGET_DEVIATIONS = 3
 # A detector's values crowd toward its boundary, so that their median distance from it is short.
 cdef double BOUNDARY_DISTANCES = 8
 # A small C makes the decision values vary less than the targets. They are followed only down to
-# this share, since the optimum may be a constant.
+# this share of the targets or of their own terms, since the optimum may be a constant.
 cdef double FLATTEST = 1e-3
 
 
 cdef double problem_scale(
-    Variables variables, double first_gap, double noise, Candidate* scratch
+    Variables variables, double first_gap, double reach, double noise, Candidate* scratch
 ) noexcept nogil:
-    """As of the last survey. Differences under `noise` are ties. `scratch` has n places."""
+    """As of the last survey. `reach` is the size of a product's terms, and differences under
+    `noise` are ties. `scratch` has n places."""
     cdef double low = INFINITY, high = -INFINITY, spread
     cdef Py_ssize_t n = 0, n_free = 0, t
     cdef bint has_negatives = False, has_targets = False
@@ -42,7 +43,7 @@ cdef double problem_scale(
     if not has_targets:  # nu-SVC, which finds its own margin.
         return fabs(variables.middle[0] - variables.middle[variables.n_groups - 1])
     spread = TARGET_DEVIATIONS * median_distance(scratch, n, median(scratch, n), 0)
-    return min(spread, max(high - low, FLATTEST * spread))
+    return min(spread, max(high - low, FLATTEST * min(spread, reach)))
 
 
 cdef double median(Candidate* values, Py_ssize_t n) noexcept nogil:

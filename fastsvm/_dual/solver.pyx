@@ -173,8 +173,9 @@ cdef class Solver:
     cdef int measure_scale(self) except -1 nogil:
         require(reserve(&self.working_set.candidates, (self.variables.n + 1) * sizeof(Candidate)))
         cdef Candidate* scratch = <Candidate*>self.working_set.candidates.data
-        cdef double noise = self.noise() + DBL_EPSILON * fabs(self.variables.middle[0])
-        self.scale = problem_scale(self.variables, self.first_gap, noise, scratch)
+        cdef double reach = self.noise() / DBL_EPSILON
+        cdef double noise = DBL_EPSILON * (reach + fabs(self.variables.middle[0]))
+        self.scale = problem_scale(self.variables, self.first_gap, reach, noise, scratch)
         self.tightening = min(max(self.scale, noise / (trusted_rounding * self.tol)), 1)
         return 0
 
