@@ -1,7 +1,7 @@
 # Coordinate descent on the lasso problem  g's + s'Hs / 2 + |w + s|_1,  given H or its factor.
 
-# Any factor below two still descends, and overshooting helps where columns are correlated.
-cdef double OVER_RELAXATION = 1.6
+# The momentum reaches a half after this many sweeps.
+cdef double MOMENTUM_DELAY = 5
 
 
 cdef inline double lasso_violation(double weight, double slope) noexcept nogil:
@@ -42,25 +42,43 @@ def descend_on_gram(
     return worst <= tolerance
 
 
+cdef inline void move_scores(
+    DesignMatrix columns, Py_ssize_t j, double change, const double* row_curvature, double* response
+) noexcept nogil:
+    cdef Py_ssize_t start = columns.start(j), at, i
+    for at in range(start, columns.start(j + 1)):
+        i = columns.column(at, start)
+        response[i] += change * row_curvature[i] * columns.value(at)
+
+
 def descend_on_columns(
     DesignMatrix columns,
     const Py_ssize_t[::1] features,
     const double[::1] row_curvature,
     double[::1] weights,
     const double[::1] gradient,
+    *,
     double tolerance,
     Py_ssize_t max_sweeps,
     uint64_t seed,
 ):
-    """Update the weights, for H = X' diag(row_curvature) X.
+    """Update the weights, for H = X' diag(row_curvature) X, with momentum as in dual descent.
 
     Return the sweeps that it took to meet `tolerance`, or 0 if it was not met.
     `columns` holds the transpose of X. `weights` and `gradient` cover only `features`.
     """
-    cdef Py_ssize_t n = features.shape[0], count, visit, j, at, start, i
+    cdef Py_ssize_t n = features.shape[0], n_rows = columns.width - 1, count, visit, j, at, i
+    cdef Py_ssize_t n_falls = 0, start
     cdef Py_ssize_t[::1] order = np.arange(n)
-    cdef double[::1] diagonal = np.zeros(n), response = np.zeros(columns.width)
-    cdef double worst, slope, new, value
+    cdef double[::1] diagonal = np.zeros(n), first = np.array(weights), last = np.array(weights)
+    # Each row's curvature times the change in its score.
+    cdef double[::1] response = np.zeros(columns.width), last_response = np.zeros(columns.width)
+    cdef double[::1] softness = np.divide(
+        1, row_curvature, out=np.zeros(n_rows), where=np.greater(row_curvature, 0)
+    )
+    cdef double worst, slope, new, value, momentum, model, last_model = 0
+    if n == 0:
+        return 1
     with nogil:
         for j in range(n):
             columns.poll(j)
@@ -70,21 +88,32 @@ def descend_on_columns(
                 diagonal[j] += row_curvature[columns.column(at, start)] * value * value
     for count in range(max_sweeps):
         shuffle(order, seed + count)
-        worst = 0
+        worst, momentum = 0, max(n_falls - 1, 0) / (n_falls + MOMENTUM_DELAY)
         with nogil:
+            push_on(&weights[0], &last[0], momentum, n)
+            push_on(&response[0], &last_response[0], momentum, n_rows)
+            for j in range(n):
+                if weights[j] != 0 and weights[j] * last[j] <= 0:  # Momentum stops at the kink.
+                    move_scores(columns, features[j], -weights[j], &row_curvature[0], &response[0])
+                    weights[j] = 0
             for visit in range(n):
                 columns.poll(visit)
+                if visit + 4 < n:
+                    columns.prefetch_row(features[order[visit + 4]])
                 j = order[visit]
-                slope = gradient[j] + columns.dot(features[j], &response[0])
+                slope = gradient[j] + columns.stored_dot(features[j], &response[0])
                 worst = max(worst, lasso_violation(weights[j], slope))
-                new = lasso_minimum(weights[j], slope, diagonal[j] / OVER_RELAXATION)
+                new = lasso_minimum(weights[j], slope, diagonal[j])
                 if new == weights[j]:
                     continue
                 value, weights[j] = new - weights[j], new
-                start = columns.start(features[j])
-                for at in range(start, columns.start(features[j] + 1)):
-                    i = columns.column(at, start)
-                    response[i] += value * row_curvature[i] * columns.value(at)
+                move_scores(columns, features[j], value, &row_curvature[0], &response[0])
+            model = 0
+            for j in range(n):
+                model += gradient[j] * (weights[j] - first[j]) + (fabs(weights[j]) - fabs(first[j]))
+            for i in range(n_rows):
+                model += response[i] * response[i] * softness[i] / 2
         if worst <= tolerance:
             return count + 1
+        n_falls, last_model = n_falls + 1 if model < last_model else 0, model
     return 0

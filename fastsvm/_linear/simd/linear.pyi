@@ -82,6 +82,7 @@ def descend_on_columns(
     row_curvature: Floats,
     weights: Floats,
     gradient: Floats,
+    *,
     tolerance: float,
     max_sweeps: int,
     seed: int,

@@ -93,17 +93,19 @@ def inner(a, b):
     return dense_dot(<const double*>address(a), <const double*>address(b), n)
 
 
-def extrapolate(double[:, ::1] values, double[:, ::1] previous, double momentum):
-    """Go on by `momentum` times the move from `previous`, which becomes the point just left."""
-    cdef double* now = &values[0, 0]
-    cdef double* before = &previous[0, 0]
+cdef inline void push_on(double* now, double* before, double momentum, Py_ssize_t n) noexcept nogil:
     cdef double value
     cdef Py_ssize_t i
+    for i in range(n):
+        value = now[i]
+        now[i] = value + momentum * (value - before[i])
+        before[i] = value
+
+
+def extrapolate(double[:, ::1] values, double[:, ::1] previous, double momentum):
+    """Go on by `momentum` times the move from `previous`, which becomes the point just left."""
     with nogil:
-        for i in range(values.shape[0] * values.shape[1]):
-            value = now[i]
-            now[i] = value + momentum * (value - before[i])
-            before[i] = value
+        push_on(&values[0, 0], &previous[0, 0], momentum, values.shape[0] * values.shape[1])
 
 
 def shuffle(Py_ssize_t[::1] order, uint64_t seed):
