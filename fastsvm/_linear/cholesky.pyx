@@ -9,6 +9,8 @@ from fastsvm._runtime.threads cimport Monitor
 
 import numpy as np
 
+from fastsvm._linear.tiled import by_rows
+
 cdef enum:
     PANEL = 128
 
@@ -34,7 +36,7 @@ cdef class Cholesky:
         while not done:
             if inflation > 10:
                 raise FloatingPointError("The matrix is not finite and semidefinite.")
-            self.factor = np.array(matrix, dtype=np.float64, order="C")
+            self.factor = by_rows(matrix.shape, matrix.__getitem__, monitor)
             with nogil:
                 for i in range(self.n):
                     self.factor[i, i] += shift + inflation * self.factor[i, i]

@@ -11,7 +11,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from fastsvm._linear.compiled import loops
 from fastsvm._linear.l2 import first_mu, thinned
@@ -19,9 +18,10 @@ from fastsvm._linear.lockstep import Ask
 from fastsvm._linear.newton import Newton
 from fastsvm._linear.problem import Problem
 from fastsvm._linear.systems import NewtonSystem, ZoneGram, factorise
-from fastsvm._linear.tiled import TiledAlgebra
+from fastsvm._linear.tiled import TiledAlgebra, by_rows, zeros
 from fastsvm._linear.tracker import Tracker
 from fastsvm._runtime.arrays import Floats, Indices
+from fastsvm._runtime.threads import Monitor
 
 # The constant feature behind the intercept.
 BIAS = 1.0
@@ -59,10 +59,10 @@ class Request(NamedTuple):
         values = self.values[part] if self.kind.is_sum else self.values
         return Request(self.kind, self.index[part], values)
 
-    def zeros(self, n_raw: int) -> Floats:
+    def zeros(self, n_raw: int, monitor: Monitor) -> Floats:
         """An answer to add to."""
         if self.kind.is_sum:
-            return np.zeros((n_raw + 1 if self.kind.is_gram else 1, n_raw + 1))
+            return zeros((n_raw + 1 if self.kind.is_gram else 1, n_raw + 1), monitor)
         return np.zeros((len(self.index), n_raw if self.kind is Kind.FEATURES else 1))
 
 
@@ -80,9 +80,11 @@ class Stream:
     ) -> None:
         """`mean_square` is that of a raw value."""
         self.shape, self.algebra = (n_rows, len(factor)), algebra
-        self.factor, self.whitener = block_diag(factor, 1.0), block_diag(whitener, 1.0)
+        self.factor, self.whitener = (
+            _with_constant(each, algebra.monitor) for each in (factor, whitener)
+        )
         # What rounding a raw G does to the whitened one, for each unit of cost.
-        self.gram_error = _GRAM_ROUNDING * mean_square * float(np.vdot(whitener, whitener))
+        self.gram_error = _GRAM_ROUNDING * mean_square * float(np.vdot(whitener.T, whitener.T))
 
     def answer(self, requests: Sequence[Request]) -> list[Floats]:
         """Make one pass over the rows that any of the requests lists."""
@@ -104,6 +106,12 @@ class Stream:
         return self.algebra.symmetric_product(self.factor, self.factor)
 
 
+def _with_constant(matrix: Floats, monitor: Monitor) -> Floats:
+    padded = zeros((len(matrix) + 1,) * 2, monitor)
+    padded[:-1, :-1], padded[-1, -1] = matrix, 1
+    return padded
+
+
 class StreamedDesign:
     """What Newton's method uses of `loops.DesignMatrix`, for one output."""
 
@@ -115,7 +123,7 @@ class StreamedDesign:
 
     def ask(self, kind: Kind, index: Indices, values: Floats) -> Floats:
         request = Request(kind, index, values)
-        return self._ask(request) if len(index) else request.zeros(self.width - 1)
+        return self._ask(request) if len(index) else request.zeros(self.width - 1, self.monitor)
 
     def multiply(self, index: Indices, weights: Floats) -> Floats:
         return self.ask(Kind.SCORES, index, weights @ self.whitener.T)
@@ -143,7 +151,7 @@ class _StreamedGram(ZoneGram):
 
     def __init__(self, problem: Problem, kind: Kind) -> None:
         super().__init__(problem)
-        self.kind = kind
+        self.kind, self.matrix = kind, zeros(self.matrix.shape, self.rows.monitor)
 
     def _change(self, entering: Indices, leaving: Indices) -> None:
         index = np.concatenate([entering, leaving])
@@ -170,7 +178,9 @@ class _StreamedSystem(NewtonSystem):
         self.step_work = self.rows.width**3 / 48
         if self.gram.kind is Kind.WHITENED_GRAM:
             return factorise(self.rows, matrix, softness).solve(-softness * gradient)
-        cholesky = factorise(self.rows, matrix + softness * stream.metric)
+        metric, monitor = stream.metric, self.rows.monitor
+        hessian = by_rows(matrix.shape, lambda i: matrix[i] + softness * metric[i], monitor)
+        cholesky = factorise(self.rows, hessian)
         return cholesky.solve(-softness * gradient @ stream.factor.T) @ stream.factor
 
 

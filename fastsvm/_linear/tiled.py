@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -13,7 +14,7 @@ import scipy.linalg
 from fastsvm._runtime.arrays import Floats, Indices
 from fastsvm._runtime.threads import Monitor, run_tasks
 
-_TILE = 256
+_TILE, _BAND_ENTRIES = 256, 1 << 21
 # Pivots are found one at a time, so a panel of them should stay in the cache.
 _PIVOTS_PER_PANEL = 128
 # LAPACK finds this many eigenvectors in under a second.
@@ -22,6 +23,20 @@ _MOST_EIGENVECTORS = 1500
 
 def _tiles(n: int) -> list[slice]:
     return [slice(first, min(first + _TILE, n)) for first in range(0, n, _TILE)]
+
+
+def by_rows(shape: tuple[int, ...], rows_of: Callable[[slice], Any], monitor: Monitor) -> Floats:
+    """A new matrix, filled a few rows at a time. Just to map a large one's pages takes seconds."""
+    matrix, height = np.empty(shape), _BAND_ENTRIES // max(shape[1], 1) + 1
+    for first in range(0, shape[0], height):
+        monitor.check()
+        rows = slice(first, min(first + height, shape[0]))
+        matrix[rows] = rows_of(rows)
+    return matrix
+
+
+def zeros(shape: tuple[int, ...], monitor: Monitor) -> Floats:
+    return by_rows(shape, lambda _: 0, monitor)
 
 
 @dataclass(frozen=True)
@@ -50,13 +65,15 @@ class TiledAlgebra:
             others = np.delete(np.arange(len(left)), chosen)
             matrix, left = self._schur_complement(matrix, panel, others), left[others]
         rank, kept = len(pivots), np.array(pivots, dtype=np.intp)
-        factor = np.zeros((rank, rank))
-        for tile in _tiles(rank):
-            factor[:, tile] = np.tril(transposed[tile].take(kept, axis=1).T, -tile.start)
+        factor = by_rows(
+            (rank, rank),
+            lambda rows: np.tril(transposed[:rank].take(kept[rows], axis=1).T, rows.start),
+            self.monitor,
+        )
         return kept, factor, max(matrix.max(initial=0), -matrix.min(initial=0))
 
     def triangular_inverse(self, lower: Floats) -> Floats:
-        tiles, inverse = _tiles(len(lower)), np.zeros(lower.shape)
+        tiles, inverse = _tiles(len(lower)), zeros(lower.shape, self.monitor)
         for tile in tiles:
             inverse[tile, tile] = scipy.linalg.lapack.dtrtri(lower[tile, tile], lower=True)[0]
 
@@ -83,7 +100,8 @@ class TiledAlgebra:
             values, vectors = scipy.linalg.eigh(matrix, driver="evd")
             return self.symmetric_product(vectors * np.abs(values), vectors)
         norm = float(np.linalg.norm(matrix))
-        sign, smallest = matrix / norm, least / norm
+        sign = by_rows(matrix.shape, lambda rows: matrix[rows] / norm, self.monitor)
+        smallest = least / norm
         while smallest < 1 - 1e-15:
             # The best scale is up to the root of 3, which would send the largest value to zero.
             scale = min(math.sqrt(3 / (1 + smallest + smallest**2)), 1.7)
@@ -104,7 +122,7 @@ class TiledAlgebra:
         )
 
     def _symmetric(self, n: int, block: Callable[[slice, slice], Floats]) -> Floats:
-        result = np.empty((n, n))
+        result = zeros((n, n), self.monitor)
         pairs = list(itertools.combinations_with_replacement(_tiles(n), 2))
 
         def fill(task: int, worker: int) -> None:

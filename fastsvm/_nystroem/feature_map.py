@@ -12,7 +12,7 @@ import numpy as np
 from fastsvm._kernels.gamma import OVERFLOW
 from fastsvm._kernels.matrices import FormulaMatrix
 from fastsvm._kernels.table import Kernel
-from fastsvm._linear.tiled import TiledAlgebra
+from fastsvm._linear.tiled import TiledAlgebra, by_rows, zeros
 from fastsvm._runtime.arrays import Floats, Indices, Matrix
 from fastsvm._runtime.threads import Monitor
 
@@ -50,7 +50,8 @@ class FeatureMap:
     """Keeps the landmarks that are independent, and the triangular `factor` L of their matrix."""
 
     def __init__(self, kernel: AnyKernel, landmarks: Matrix, algebra: TiledAlgebra) -> None:
-        matrix = LandmarkKernel(kernel, landmarks)(landmarks, algebra.monitor)
+        room = zeros(2 * landmarks.shape[:1], algebra.monitor)
+        matrix = LandmarkKernel(kernel, landmarks)(landmarks, algebra.monitor, room)
         self.mean_square = float(np.vdot(matrix, matrix)) / matrix.size
         if not np.isfinite(self.mean_square):
             raise ValueError(OVERFLOW)
@@ -69,10 +70,11 @@ def _independent_part(matrix: Floats, algebra: TiledAlgebra) -> tuple[Indices, F
     """`pivoted_cholesky`, with each pivot taken as a share of its landmark's squared length."""
     lengths = np.sqrt(np.abs(matrix.diagonal()))
     lengths[lengths == 0] = lengths.max() or 1
-    matrix = matrix / lengths
-    matrix /= lengths[:, None]
-    np.fill_diagonal(matrix, matrix.diagonal().round())  # Rounding must not pick the pivot.
-    kept, factor, unexplained = algebra.pivoted_cholesky(matrix, _NEGLIGIBLE)
+    scaled = by_rows(
+        matrix.shape, lambda i: matrix[i] / lengths / lengths[i, None], algebra.monitor
+    )
+    np.fill_diagonal(scaled, scaled.diagonal().round())  # Rounding must not pick the pivot.
+    kept, factor, unexplained = algebra.pivoted_cholesky(scaled, _NEGLIGIBLE)
     if not len(kept):
         return np.arange(1), np.eye(1), unexplained
     factor *= lengths[kept, None]

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 from fastsvm._linear.compiled import loops
 from fastsvm._linear.streamed import BIAS, Kind, Request, Stream
-from fastsvm._linear.tiled import TiledAlgebra
+from fastsvm._linear.tiled import TiledAlgebra, by_rows
 from fastsvm._nystroem.cache import FeatureCache
 from fastsvm._nystroem.feature_map import FeatureMap, whiten
 from fastsvm._runtime.arrays import Floats, Indices, Matrix
@@ -91,9 +91,14 @@ def join(kinds: Sequence[Kind], parts: Sequence[list[Any]]) -> list[Any]:
     for kind, *answers in zip(kinds, *parts, strict=True):
         found = [answer for answer in answers if answer is not None]
         if len(found) > 1:
-            found = [reduce(np.add, found) if kind.is_sum else np.concatenate(found)]
+            found = [_total(found) if kind.is_sum else np.concatenate(found)]
         joined.append(found[0] if found else None)
     return joined
+
+
+def _total(parts: list[Floats]) -> Floats:
+    """The parts stay as they are, since Dask may use them again."""
+    return by_rows(parts[0].shape, lambda i: reduce(np.add, (part[i] for part in parts)), Monitor())
 
 
 class LocalSource:
@@ -164,7 +169,9 @@ class LocalSource:
 
     def _answer_part(self, requests: Sequence[Request], rows: Indices, is_new: Any) -> list[Any]:
         parts = [request.between(rows[0], rows[-1] + 1) for request in requests]
-        answers = [part.zeros(self.width) if len(part.index) else None for part in parts]
+        answers = [
+            part.zeros(self.width, self.monitor) if len(part.index) else None for part in parts
+        ]
         for chunk, raw, places in self._chunks(rows, is_new):
             for part, answer in zip(parts, answers, strict=True):
                 if answer is not None:
