@@ -9,6 +9,7 @@ import numpy as np
 
 from fastsvm._dual.batch import run_batch
 from fastsvm._dual.continuation import follow
+from fastsvm._dual.primal import constant_model
 from fastsvm._dual.problem import DualProblem, Solved
 from fastsvm._dual.solver import Stop
 from fastsvm._dual.trainer import SMALL, SMALL_TARGET, TARGET, Trainer
@@ -24,8 +25,10 @@ _LARGEST_STORED = 1024
 _MANY, _SHORT_ROW, _LARGEST_SHORT = 10, 32, 700
 # In float32, the rest of tol is left for the errors of the entries.
 ROUNDED_TARGET = 0.6
-# A small problem that needs more cycles than this goes to the trainer, which has other methods.
-_MOST_WORK = 3e7
+# A small problem that needs more cycles than these goes to the trainer, which has other methods.
+_WORK_PER_ENTRY, _MOST_WORK = 6000, 3e7
+# Once a few of many problems have failed, so has the fit, and the others get no further methods.
+_MOST_FAILURES, _MANY_TO_FAIL = 2, 50
 # The folds of a problem that has stalled will stall too, and get this share of its budget.
 _EFFORT_AFTER_STALL = 0.1
 
@@ -65,6 +68,7 @@ class Batch:
             len(starts) > 2 or starts[1] <= _largest_in_batch(trainer.matrix)
         )
         self.stalled: set[int] = set()
+        self.n_failed = 0
         if not self.is_small:
             trainer.load(samples)  # Once, so that every problem on these rows shares the cache.
 
@@ -88,11 +92,9 @@ class Batch:
         solved = Solved.empty(1, len(self.samples), len(starts) - 1)
         alpha = np.zeros(problem.bound.shape) if near is None else np.maximum([near, -near], 0)
         pending: Sequence[int] = range(len(starts) - 1)
-        if self.is_small and start is None and not hard:
-            error = trainer.matrix.stored_error or 0.0
-            target = tol * (
-                SMALL_TARGET if starts[1] <= SMALL else ROUNDED_TARGET if error else TARGET
-            )
+        is_batched = self.is_small and start is None and not hard
+        if is_batched:
+            n, error = starts[1], trainer.matrix.stored_error or 0.0
             pending = run_batch(
                 trainer,
                 problem,
@@ -100,15 +102,18 @@ class Batch:
                 starts,
                 alpha,
                 solved,
-                tol=target,
-                max_work=_MOST_WORK,
+                tol=tol * (SMALL_TARGET if n <= SMALL else ROUNDED_TARGET if error else TARGET),
+                max_work=min(_WORK_PER_ENTRY * float(n) ** 2, _MOST_WORK),
                 entry_error=error,
             )
         for k in pending:
             span = slice(starts[k], starts[k + 1])
+            part = problem.part(k, span)
+            if is_batched and self.n_failed >= _MOST_FAILURES and len(starts) > _MANY_TO_FAIL:
+                _concede(part, solved, k, span)
+                continue
             if self.is_small:
                 trainer.load(self.samples[span])
-            part = problem.part(k, span)
             if near is None or hard:
                 outcome = trainer.solve(part, None if start is None else start[span], hard)
             else:
@@ -118,4 +123,20 @@ class Batch:
             solved.outcomes[0, k] = outcome
             if outcome["stop"] >= Stop.STALLED.value:
                 self.stalled.add(k)
+                self.n_failed += outcome["stop"] == Stop.FAILED.value
         return solved
+
+
+def _concede(problem: DualProblem, solved: Solved, k: int, span: slice) -> None:
+    """Leave a problem where SMO stopped, or at w = 0 if that is the better model."""
+    outcome, constant = solved.outcomes[0, k], constant_model(problem)
+    reached = outcome["duality_gap"] - outcome["dual_objective"]
+    outcome["stop"] = Stop.FAILED.value
+    if (
+        problem.totals is not None
+        or not 0 <= outcome["squared_norm"] / 2 <= reached <= constant.objective
+    ):
+        solved.betas[0, span] = solved.products[0, span] = 0
+        outcome["intercept"], outcome["width"] = constant.intercept, constant.width
+        outcome["squared_norm"] = outcome["dual_objective"] = outcome["noise"] = 0
+        outcome["duality_gap"] = constant.objective

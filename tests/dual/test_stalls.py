@@ -109,3 +109,14 @@ def test_a_linear_kernel_with_a_vast_C_gives_the_least_hinge_loss():
     X, y = blobs(60, 2, separation=1)
     vast, large = (fastsvm.SVC(kernel="linear", C=C).fit(X, y) for C in (1e25, 1e6))
     assert vast.slack(X, y).sum() == pytest.approx(large.slack(X, y).sum(), rel=1e-4)
+
+
+@pytest.mark.parametrize("name", ["SVC", "NuSVC"])
+def test_a_hopeless_fit_on_many_tiny_classes_gives_up_early_and_beats_a_constant(spent, name):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(200, 3)) * [1, 1e3, 1e6], np.arange(200) % 20
+    model = getattr(fastsvm, name)(kernel="poly", gamma=2, coef0=-0.5)
+    with pytest.warns(ConvergenceWarning, match="stalled far"):
+        model.fit(X, y)
+    assert len(spent) < 190  # Fewer periods of work than there are pairs.
+    assert model.slack(X, y).sum() <= 1.01 * 190 * 20
