@@ -99,7 +99,7 @@ class _Row:
     def run_peer(self, name: str, earlier: dict[str, Result]) -> Result:
         job = self.job(name)
         # The reference answer has to be computed in full once.
-        owes_reference = name == REFERENCE and self.reference is None
+        owes_reference = self.options.judge and name == REFERENCE and self.reference is None
         # Without a finished fit, such a peer's prediction could not be timed.
         needs_model = not CONTENDERS[name].can_borrow
         if self.options.cut_after is not None and not (owes_reference or needs_model):

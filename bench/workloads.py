@@ -146,6 +146,20 @@ GROUPS: dict[str, list[Workload]] = {
         _row("one-class", "rare", 8000, "std float32", "OneClassSVM", nu=0.3),
         _row("checkerboard", "checkerboard", 50_000, "", "SVC", C=50, gamma=20),
     ],
+    # The same shapes at other sizes, with other kernels, machines and types.
+    "fresh-shapes": [
+        _row("scans-nu", "scans-9k", 600, "", "NuSVC", nu=0.3),
+        _row("scans-svr", "scans-30k", 220, "float32", "SVR", kernel="linear"),
+        _row("scans-poly", "scans-9k", 90, "", "SVC", kernel="poly", coef0=1),
+        _row("tiny-glass", "glass", 110, "std", "SVC", C=5),
+        _row("tiny-one", "ionosphere", 130, "std", "OneClassSVM", nu=0.2),
+        _row("banking-nu", "banking77", 6000, "", "NuSVC", nu=0.1),
+        _row("banking-svr", "banking77", 7000, "float32 parity", "SVR", C=3),
+        _row("banking-one", "banking77", 8000, "", "OneClassSVM", nu=0.1),
+        _row("classes-150", "identities-256", 4500, "", "SVC", kernel="poly", degree=2, coef0=1,
+             C=5),
+        _row("hashed-svc", "hashed-5", 7000, "", "LinearSVC"),
+    ],
     "small-linear": [
         _row("small-l2", "phishing", 4000, "", "LinearSVC"),
         _row("small-hinge", "magic", 3000, "std", "LinearSVC", loss="hinge", **_LONG),
