@@ -32,7 +32,7 @@ def measure(cell: Cell, kernel: str, limit: float, out: Path) -> dict[str, Lead 
     name, n_each = f"{n}x{d}x{k}", -(-(n + min(n, 500)) // k)
     BUILT_IN[name] = partial(identities, k, n_each, d, 0.3 + d**0.4 / 4)  # The classes overlap.
     row = Workload(name, name, n, "float32", "SVC", {"kernel": kernel, "C": 10}, peer_limit=limit)
-    names = [OURS, REFERENCE, *["oneDAL"] * (k <= MOST_ONEDAL_CLASSES)]
+    names = [OURS, REFERENCE, *["onedal"] * (k <= MOST_ONEDAL_CLASSES)]
     installed = [name for name in names if CONTENDERS[name].installed()]
     outcome = run_row(row, Options(installed, out, out, cut_after=0.2, judge=False))
     return {phase: outcome.lead(phase) for phase in PHASES}
