@@ -2,12 +2,13 @@
 
 The error of a product is taken to be at most `rate * error_scale[sample]`, with the rate measured
 on a spread of rows. Every product that such an error could push past `tol` is computed again.
+The steps that follow a correction are small, so the corrected products get a rate of their own.
 """
 
 cimport cython
 from libc.math cimport INFINITY, fabs
 from libc.stdlib cimport free
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fastsvm._runtime.buffer cimport Buffer, require, reserve
 from fastsvm._kernels.evaluator cimport Evaluator
@@ -26,28 +27,40 @@ cdef class Auditor:
     cdef const double[::1] error_scale
     cdef public const Py_ssize_t[::1] samples
     cdef public double rate
-    cdef Buffer scratch
+    cdef Buffer scratch, corrected
 
     def __init__(self, Evaluator exact not None, error_scale):
         self.exact, self.error_scale = exact, error_scale
 
     def __dealloc__(self):
         free(self.scratch.allocation)
+        free(self.corrected.allocation)
 
-    def suits_float32(self, const double[::1] linear, const double[:, ::1] bound):
-        """Whether float32 describes nearly the same problem, so that corrections converge."""
+    def coarsest(self, const double[::1] linear, const double[:, ::1] bound):
+        """Up to how many times float32's errors the entries describe nearly the same problem, so
+        that corrections converge."""
         cdef double squares = 0, largest = 0, low = INFINITY, high = -INFINITY
         cdef Py_ssize_t n = self.samples.shape[0], t
         for t in range(n):
             squares += self.error_scale[self.samples[t]] ** 2
             largest = max(largest, bound[0, t], bound[1, t])
             low, high = min(low, linear[t]), max(high, linear[t])
-        return largest * squares / n < FLOAT32_REACH * (high - low or 1)
+        return FLOAT32_REACH * (high - low or 1) / (largest * squares / n)
 
-    def correct(self, Variables variables not None, double tol, bint backwards):
-        """Replace the doubtful products by exact ones. `rate` can only rise."""
+    def correct(self, Variables variables not None, double tol, bint backwards, bint resumes):
+        """Replace the doubtful products by exact ones. `rate` can only rise.
+
+        `resumes` says that only solver steps have changed the products since the last call.
+        """
         cdef Py_ssize_t n = variables.n, n_support = 0, n_suspects = 0, n_seen = 0, k, t
+        cdef Py_ssize_t n_corrected = 0, n_corrected_seen = 0
         require(reserve(&self.scratch, n * (5 * sizeof(double) + 1)))
+        require(reserve(&self.corrected, n))
+        cdef unsigned char* was_exact = <unsigned char*>self.corrected.data
+        cdef double rates[2]  # By `was_exact`.
+        rates[0], rates[1] = self.rate, 0
+        if not resumes:
+            memset(was_exact, 0, n)
         cdef double* weights = <double*>self.scratch.data
         cdef double* products = weights + n
         cdef Py_ssize_t* support = <Py_ssize_t*>(weights + 2 * n)
@@ -60,13 +73,16 @@ cdef class Auditor:
                 t = n - 1 - k if backwards else k
                 support[n_support], weights[n_support] = self.samples[t], variables.beta(t)
                 n_support += variables.beta(t) != 0
+                n_corrected += was_exact[t]
             for t in range(n):
                 n_seen += variables.beta(t) != 0
+                n_corrected_seen += was_exact[t]
                 suspects[n_suspects] = t
                 n_suspects += (
                     self.exact.costs.cheap_products  # All for the price of a few.
                     or t % (n // N_PROBES + 1) == 0
                     or variables.beta(t) != 0 and n_seen % (n_support // N_PROBES + 1) == 0
+                    or was_exact[t] != 0 and n_corrected_seen % (n_corrected // N_PROBES + 1) == 0
                 )
             while n_suspects:
                 for k in range(n_suspects):
@@ -78,13 +94,17 @@ cdef class Auditor:
                     t = suspects[k]
                     error = fabs(products[k] - variables.product[t])
                     if self.error_scale[columns[k]] > 0:
-                        self.rate = max(self.rate, SAFETY * error / self.error_scale[columns[k]])
+                        error *= SAFETY / self.error_scale[columns[k]]
+                        rates[0] = max(rates[0], error)
+                        rates[1] = max(rates[1], error if was_exact[t] else 0)
                     variables.product[t], is_exact[t] = products[k], True
                 n_suspects = 0
                 for t in range(n):
-                    error = self.rate * self.error_scale[self.samples[t]]
+                    error = rates[was_exact[t]] * self.error_scale[self.samples[t]]
                     suspects[n_suspects] = t
                     n_suspects += not is_exact[t] and could_violate(variables, t, error, tol)
+        self.rate = rates[0]
+        memcpy(was_exact, is_exact, n)
 
 
 cdef inline bint could_violate(

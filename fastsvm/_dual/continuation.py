@@ -64,9 +64,7 @@ def _advance(trainer: Trainer, problem: DualProblem, ratio: float, last: Outcome
         outcome = last.copy()
         outcome["n_iter"], outcome["duality_gap"] = 0, trainer.outcome()["duality_gap"]
         return outcome
-    if trainer.evaluator is not trainer.exact and not trainer.auditor.suits_float32(
-        problem.linear, problem.bound
-    ):
+    if trainer.evaluator not in (trainer.exact, trainer.evaluator_for(problem)):
         trainer.load(trainer.samples)
     trainer.pose(problem, trainer.alpha)
     return trainer.finish()

@@ -69,11 +69,20 @@ class Trainer:
         self.solver = Solver(matrix, settings, largest, monitor)
         self.exact = matrix.evaluator(False, settings.n_threads, monitor)
         self.auditor = Auditor(self.exact, matrix.error_scale)
+        self._rounded_rows = None
+        if largest > SMALL and not self.exact.costs["cheap_products"]:
+            on_grid = self._fits_cache(largest)
+            self._rounded_rows = matrix.rounded(settings.n_threads, on_grid=on_grid)
 
     def load(self, samples: Indices) -> None:
         """Choose the rows. Problems solved on them share kernel values and products."""
         self.auditor.samples = self.samples = samples
         self.evaluator: Evaluator | None = None
+
+    @cached_property
+    def rounded(self) -> Evaluator:
+        assert self._rounded_rows is not None
+        return self._rounded_rows.evaluator(True, self.settings.n_threads, self.monitor)
 
     @cached_property
     def fast(self) -> Evaluator:
@@ -118,8 +127,8 @@ class Trainer:
 
     def pose(self, problem: DualProblem, alpha: Floats) -> None:
         if self.evaluator is None:
-            self._restart(self._evaluator_for(problem))
-        self.problem = problem
+            self._restart(self.evaluator_for(problem))
+        self.problem, self._was_corrected = problem, False
         self.solver.pose(problem, alpha)
 
     def finish(self, floor: float = -math.inf, *, effort: float = 1.0) -> Outcomes:
@@ -144,17 +153,25 @@ class Trainer:
     def outcome(self, stop: Stop = Stop.PAUSED) -> Outcomes:
         return outcome_of(self.solver, stop)
 
-    def _evaluator_for(self, problem: DualProblem) -> Evaluator:
-        if not (
-            len(self.samples) > SMALL
-            and self.matrix.allows_float32
-            and self.auditor.suits_float32(problem.linear, problem.bound)
-        ):
+    def evaluator_for(self, problem: DualProblem) -> Evaluator:
+        """The quickest whose entries are exact enough."""
+        n, rows = len(self.samples), self._rounded_rows
+        if n <= SMALL or not self.matrix.allows_float32:
             return self.exact
+        coarsest = self.auditor.coarsest(problem.linear, problem.bound)
+        if not coarsest > 1:
+            return self.exact
+        if rows and rows.coarseness <= (1 if self._fits_cache(n) else coarsest):
+            return self.rounded
         return self.fast
 
+    def _fits_cache(self, n: int) -> bool:
+        """Coarse entries leave every free variable in doubt. Checking those costs more than the
+        entries save, unless some have to be computed more than once."""
+        return 4 * n * n <= self.settings.cache_bytes
+
     def _restart(self, evaluator: Evaluator) -> None:
-        self.evaluator, self.auditor.rate = evaluator, 0.0
+        self.evaluator, self.auditor.rate, self._was_corrected = evaluator, 0.0, False
         self.solver.load(self.samples, evaluator)
 
     def move_exactly(self, alpha: Floats) -> None:
@@ -222,7 +239,8 @@ class Trainer:
             return True
         # Where float64's own rounding matters, the answer must hold in another order of summing.
         for backwards in (False, True) if is_noisy else (False,):
-            self.auditor.correct(self.solver.variables, self.tolerance, backwards)
+            resumes, self._was_corrected = self._was_corrected and not is_noisy, True
+            self.auditor.correct(self.solver.variables, self.tolerance, backwards, resumes)
             if not self.solver.survey() <= self.tolerance:
                 return False
         return True

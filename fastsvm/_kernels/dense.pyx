@@ -12,7 +12,7 @@ from fastsvm._runtime.buffer cimport Buffer, require, reserve, round_up
 from fastsvm._kernels.evaluator cimport ROW_PADDING
 from fastsvm._kernels.tiles cimport FIRST_OWN_BUFFER, VALUES, FormulaEvaluator, Workspace
 from fastsvm._kernels.loops cimport SQUARED_DIFFERENCE, Packed, Panel, PanelRows, real
-from fastsvm._kernels.samples cimport DenseSamples, Samples
+from fastsvm._kernels.samples cimport DenseSamples, RoundedSamples, Samples
 from fastsvm._runtime.thread_pool cimport parallel_chunks, parallel_for, threads_for
 
 import numpy as np
@@ -23,6 +23,8 @@ cdef Py_ssize_t PANEL_BYTES = 512 << 10
 # Samples are sliced if they are longer than the first, or have the second many features and more
 # features than there are columns.
 cdef Py_ssize_t LONGEST_ROW_BYTES = 16 << 10, WIDE_FEATURES = 1024
+# From this many features, the columns of a block are too slow to fetch for one row at a time.
+cdef Py_ssize_t LONG_ROW = 80
 # A wide problem needs most of K, and up to this size K costs less than repeated passes over X.
 cdef Py_ssize_t MOST_WIDE_ROWS = 4096
 
@@ -47,6 +49,9 @@ cdef class DenseEvaluator(FormulaEvaluator):
     cdef const Py_ssize_t* kept_columns  # Null outside such a product.
 
     def __init__(self, kernel, rows, columns, single, n_threads, monitor):
+        self.is_rounded = isinstance(columns, RoundedSamples)
+        if self.is_rounded and not (single and self.multiplies):
+            raise ValueError("Rounded samples can only be multiplied, and in float32.")
         FormulaEvaluator.__init__(self, kernel, rows, columns, single, n_threads, monitor)
         cdef Py_ssize_t d = self.rows.n_features
         self.columns, self.n_lines = columns, (d + 1) // 2 if self.is_rounded else d
@@ -56,7 +61,7 @@ cdef class DenseEvaluator(FormulaEvaluator):
         cdef bint is_wide = d >= max(WIDE_FEATURES, self.columns.n_samples)
         self.is_sliced = not self.is_rounded and (is_wide or row_bytes > LONGEST_ROW_BYTES)
         self.costs.entry = (1 + self.n_lines / 14.0) * self.itemsize / 4
-        self.costs.cheap_single_rows = not (self.multiplies or self.is_sliced)
+        self.costs.cheap_single_rows = not (self.is_sliced or self.multiplies and d >= LONG_ROW)
         if is_wide and self.columns.n_samples <= MOST_WIDE_ROWS:
             self.costs.needs_most_rows, self.costs.cheap_products = True, False
         if self.is_sliced:
@@ -75,6 +80,8 @@ cdef class DenseEvaluator(FormulaEvaluator):
             self.columns.spare_bytes += self.kept_bytes
 
     cdef int set_rows(self, Samples rows) except -1:
+        if isinstance(rows, RoundedSamples) != self.is_rounded:
+            raise ValueError("Rows and columns must both be rounded, or neither.")
         self.row_samples = self.rows = rows
         return 0
 
@@ -120,7 +127,7 @@ cdef class DenseEvaluator(FormulaEvaluator):
         while first < panel.n:
             group = self.part_of(panel, first, min(height, panel.n - first))
             group.values, lane = group_room, first % self.strip
-            self.loops.pack_rows(&self.columns.source, samples + first, feature, &group, group_room)
+            self.columns.pack(samples + first, feature, group, size == 4)
             self.clear_rows(group, -group.n & 3)
             self.loops.transpose(
                 group_room, round_up(group.n, 4), panel.n_lines,
@@ -227,9 +234,8 @@ cdef class DenseEvaluator(FormulaEvaluator):
 cdef void pack_rows(void* evaluator, Py_ssize_t first, Py_ssize_t stop, int worker) noexcept nogil:
     cdef Workspace* rows = &(<DenseEvaluator>evaluator).loaded_rows
     cdef Packed part = (<DenseEvaluator>evaluator).part_of(rows.packed, first, stop - first)
-    (<DenseEvaluator>evaluator).loops.pack_rows(
-        &(<DenseEvaluator>evaluator).rows.source, rows.samples + first, 0, &part, part.values
-    )
+    cdef bint single = (<DenseEvaluator>evaluator).itemsize == 4
+    (<DenseEvaluator>evaluator).rows.pack(rows.samples + first, 0, part, single)
 
 
 include "slices.pxi"
@@ -242,23 +248,13 @@ cdef class DirectEvaluator(DenseEvaluator):
 
 @cython.final
 cdef class ProductEvaluator(DenseEvaluator):
-    """Multiplies rows by columns, and gets squared distances as |x|^2 + |z|^2 - 2 x.z."""
+    """Multiplies rows by columns, and gets squared distances as |x|^2 + |z|^2 - 2 x.z.
+
+    Both may be `RoundedSamples`, in float32. Rounding the samples, unlike rounding the entries,
+    leaves K positive semidefinite.
+    """
 
     terms = ("product", "squared_difference")
 
     def __cinit__(self):
         self.multiplies = True
-
-
-@cython.final
-cdef class RoundedEvaluator(DenseEvaluator):
-    """A ProductEvaluator in float32, of samples that it first rounds to 16-bit integers.
-
-    Rounding the samples, unlike rounding the entries, leaves K positive semidefinite.
-    """
-
-    terms = ProductEvaluator.terms
-
-    def __init__(self, kernel, rows, columns, single, n_threads, monitor):
-        self.multiplies = self.is_rounded = True
-        DenseEvaluator.__init__(self, kernel, rows, columns, True, n_threads, monitor)

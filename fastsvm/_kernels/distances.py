@@ -68,7 +68,9 @@ class SideBySide(KernelMatrix):
         with np.errstate(over="ignore"):
             norms = np.outer(gammas, formula.norms).ravel()
             self.diagonal = formula.kernel._replace(gamma=1.0).diagonal(norms)
-            scale = formula.scale_of_errors(formula.norms * (gammas.max() / formula.gamma))
+            scale = formula.kernel._replace(gamma=gammas.max()).error_scale(
+                formula.norms, subtracts_norms=formula.subtracts_norms
+            )
         self.error_scale = np.tile(scale, len(gammas))
 
     def evaluator(self, single: bool, n_threads: int, monitor: Monitor) -> Evaluator:

@@ -8,7 +8,7 @@ from fastsvm._kernels.sparse import IndexedEvaluator, MergedEvaluator
 from fastsvm._kernels.table import Kernel
 
 # With fewer features than this, the direct loop is as fast.
-PRODUCT_FEATURES = 80
+PRODUCT_FEATURES = 32
 
 
 def evaluator_type(
@@ -19,7 +19,7 @@ def evaluator_type(
     products_from: int = PRODUCT_FEATURES,
 ) -> Any:
     """The quickest that can compute this kernel. `term_by_term` rules out those that get a
-    distance from norms, or that need many rows at once."""
+    distance from norms."""
     if isinstance(samples, SparseSamples):
         quick, general = IndexedEvaluator, MergedEvaluator
     else:

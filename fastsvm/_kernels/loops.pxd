@@ -28,13 +28,6 @@ cdef struct Formula:
     double coef0
     Py_ssize_t degree
 
-cdef struct DenseRows:
-    const void* values
-    bint is_double
-    Py_ssize_t n_features
-    const double* centre
-    double step  # Of which the centred values may be whole multiples, or zero.
-
 # A centred row's squared norm, and the sum and squares of its uncentred values less some level.
 cdef struct Moments:
     double norm
@@ -55,6 +48,12 @@ cdef struct Packed:
     float* scales
     Py_ssize_t n
     Py_ssize_t n_lines
+
+cdef struct DenseRows:
+    const void* values
+    bint is_double
+    Py_ssize_t n_features
+    const double* centre
 
 # Rows to combine with a panel. Dense rows have no `lines`: they use every line in order.
 cdef struct PanelRows:
@@ -102,7 +101,9 @@ ctypedef struct KernelLoops:
     AddRows add_rows
     double (*dot_row)(const DenseRows* source, Py_ssize_t row, const double* vector) noexcept nogil
     Moments (*measure_row)(const DenseRows* source, Py_ssize_t row, double level) noexcept nogil
-    Rounding (*round_row)(const DenseRows* source, Py_ssize_t row, int16_t* out) noexcept nogil
+    Rounding (*round_row)(
+        const DenseRows* source, Py_ssize_t row, double step, int16_t* out
+    ) noexcept nogil
 
 # The pair searches keep a position in the low bits of a score, so this is a power of two. A larger
 # block would not stay in the CPU cache.

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,9 +11,16 @@ from fastsvm._kernels.callback import CallbackEvaluator
 from fastsvm._kernels.columns import renumbered, used_columns
 from fastsvm._kernels.dense import ProductEvaluator
 from fastsvm._kernels.evaluator import Evaluator
-from fastsvm._kernels.factory import PRODUCT_FEATURES, evaluator_type
+from fastsvm._kernels.factory import evaluator_type
 from fastsvm._kernels.gamma import OVERFLOW, resolve_gamma
-from fastsvm._kernels.samples import DenseSamples, Samples, SparseSamples, compress
+from fastsvm._kernels.rounding import RoundedRows, find_grid
+from fastsvm._kernels.samples import (
+    MULTIPLIES_PAIRS,
+    DenseSamples,
+    Samples,
+    SparseSamples,
+    compress,
+)
 from fastsvm._kernels.sparse import IndexedEvaluator, MergedEvaluator
 from fastsvm._kernels.stored import StoredEvaluator
 from fastsvm._kernels.symmetry import symmetric_part
@@ -21,10 +29,13 @@ from fastsvm._kernels.tiles import FormulaEvaluator
 from fastsvm._runtime.arrays import Floats, Indices, Matrix
 from fastsvm._runtime.threads import Monitor
 
-# With fewer non-zeros than this share, the sparse loops are faster still.
-_SPARSE_SHARE = 0.3
+# With fewer non-zeros than this share, the sparse loops are faster on rows of this length or more.
+_SPARSE_SHARE, _SHORTEST_SPARSE = 0.15, 80
 # Expanding a distance into norms loses about gamma * |x|^2 rounding errors.
 _LARGEST_EXPANDED_NORM = 1e5
+# Rounding a row takes as long as it saves in about a hundred entries. With short rows the product
+# is a small part of an entry, and wide ones are best read in slices, without a copy.
+_FEWEST_ROUNDED_ROWS, _SHORTEST_ROUNDED, _LONGEST_ROUNDED = 500, 48, 8192
 
 
 def _is_better_sparse(kernel: Kernel, X: Matrix) -> bool:
@@ -32,9 +43,9 @@ def _is_better_sparse(kernel: Kernel, X: Matrix) -> bool:
     is_tiny = n * d <= 1 << 15 and d <= 1024  # Queries are stored alike, so width matters too.
     if sp.issparse(X):
         return bool(2 * X.nnz <= n * d) and not is_tiny
-    if is_tiny or n == 0 or d < PRODUCT_FEATURES or kernel.is_linear:
+    if is_tiny or n == 0 or d < _SHORTEST_SPARSE or kernel.is_linear:
         return False
-    if np.count_nonzero(X.flat[:: n * d // 512 | 1]) > 400:  # A glance settles most cases.
+    if np.count_nonzero(X.flat[:: n * d // 512 | 1]) > 256:  # A glance settles most cases.
         return False
     sample = X[:: n // 64 + 1]
     if np.count_nonzero(sample) > _SPARSE_SHARE * sample.size:
@@ -67,6 +78,13 @@ class KernelMatrix:
 
     def evaluator(self, single: bool, n_threads: int, monitor: Monitor) -> Evaluator:
         raise NotImplementedError
+
+    def rounded(self, n_threads: int, *, on_grid: bool = False) -> RoundedRows | None:
+        """The rows as 16-bit integers, if entries come sooner that way than in float32.
+
+        With `on_grid`, only if they look as though that will not change them.
+        """
+        return None
 
     def features(self, rows: Indices) -> Matrix:
         """F with F F' = K on these rows, where `rank` is finite."""
@@ -128,6 +146,8 @@ class FormulaMatrix(KernelMatrix):
     precision. It does for the linear kernel only if sum(beta) is zero (`balanced`).
     """
 
+    _rounded: RoundedRows | None = None
+
     def __init__(self, kernel: Kernel, X: Matrix, *, balanced: bool, n_threads: int = 1) -> None:
         self.n_features = X.shape[1]
         self.is_sparse = _is_better_sparse(kernel, X)
@@ -154,7 +174,8 @@ class FormulaMatrix(KernelMatrix):
             reach = self.gamma * kernel.sum_sizes(longest)
             cancels = kernel.term != "product" and reach > _LARGEST_EXPANDED_NORM
             self.method = evaluator_type(kernel, self.samples, term_by_term=bool(cancels))
-            self.error_scale = self.scale_of_errors(self.norms)
+            self.subtracts_norms = self.method in (ProductEvaluator, IndexedEvaluator)
+            self.error_scale = kernel.error_scale(self.norms, subtracts_norms=self.subtracts_norms)
             largest = float(self.error_scale.max(initial=0))
         if not math.isfinite(largest):
             raise ValueError(OVERFLOW)
@@ -166,13 +187,15 @@ class FormulaMatrix(KernelMatrix):
             and 1e-16 < longest < 1e16
         )
 
-    def view(self, X: Matrix) -> Samples:
+    def view(self, X: Matrix, n_threads: int = 1) -> Samples:
         """Other rows, stored and centred as these are."""
         return self._view(self._conform(X))
 
-    def scale_of_errors(self, norms: Floats) -> Floats:
-        subtracts_norms = self.method in (ProductEvaluator, IndexedEvaluator)
-        return self.kernel.error_scale(norms, subtracts_norms=subtracts_norms)
+    def query_errors(self, queries: Samples, n_threads: int) -> Floats:
+        """A float32 entry errs by at most this, for its query, times its row's `error_scale`."""
+        return self.kernel.float32_errors(
+            queries.squared_norms(n_threads), self.row_length, subtracts_norms=self.subtracts_norms
+        )
 
     def evaluator(
         self,
@@ -186,6 +209,26 @@ class FormulaMatrix(KernelMatrix):
         """`rows` or `columns` are a `view` to take the place of X on that side."""
         sides = rows or self.samples, columns or self.samples
         return self.method(self.kernel, *sides, single, n_threads, monitor)
+
+    @cached_property
+    def _grid(self) -> tuple[Floats, float] | None:
+        return find_grid(self.kernel, self.X, self.origin) if self.allows_rounding else None
+
+    @property
+    def allows_rounding(self) -> bool:
+        n, d = self.X.shape
+        return (
+            MULTIPLIES_PAIRS
+            and self.method is ProductEvaluator
+            and self.allows_float32
+            and n >= _FEWEST_ROUNDED_ROWS
+            and _SHORTEST_ROUNDED <= d <= min(max(n, 1024), _LONGEST_ROUNDED)
+        )
+
+    def rounded(self, n_threads: int, *, on_grid: bool = False) -> RoundedRows | None:
+        if not self._rounded and self._grid and (self._grid[1] or not on_grid):
+            self._rounded = RoundedRows(self.kernel, self.X, *self._grid, n_threads)
+        return self._rounded
 
     def features(self, rows: Indices) -> Matrix:
         return self.X[rows].astype(np.float64) if self.is_sparse else self.X[rows] - self.origin

@@ -1,7 +1,7 @@
 cimport cython
-from libc.stdint cimport int32_t
+from libc.stdint cimport int16_t, int32_t
 
-from fastsvm._kernels.loops cimport DenseRows
+from fastsvm._kernels.loops cimport DenseRows, Packed
 
 cdef struct Csr:
     const double* values
@@ -20,10 +20,23 @@ cdef class Samples:
     cdef double dot(self, Py_ssize_t row, const double* vector) noexcept nogil
 
 
-@cython.final
 cdef class DenseSamples(Samples):
     cdef DenseRows source
     cdef Py_ssize_t spare_bytes  # What evaluators may still take, to keep packed copies of these.
+
+    cdef void pack(
+        self, const Py_ssize_t* rows, Py_ssize_t first, Packed out, bint single
+    ) noexcept nogil
+
+
+@cython.final
+cdef class RoundedSamples(DenseSamples):
+    cdef int16_t[:, ::1] integers
+    cdef double[:, ::1] records
+    cdef double step
+    cdef readonly object norms, moves
+
+    cdef void round_row(self, Py_ssize_t row) noexcept nogil
 
 
 @cython.final

@@ -3,6 +3,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+MULTIPLIES_PAIRS: bool
+
 def compress(X: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]: ...
 
 class Samples:
@@ -18,6 +20,13 @@ class DenseSamples(Samples):
     def __init__(self, X: NDArray[Any], centre: NDArray[np.float64]) -> None: ...
     def rough_mean(self) -> tuple[NDArray[np.float64], float]: ...
     def measure(self, level: float, n_threads: int) -> tuple[NDArray[np.float64], float, float]: ...
+
+class RoundedSamples(DenseSamples):
+    norms: NDArray[np.float64]
+    moves: NDArray[np.float64]
+    def __init__(
+        self, X: NDArray[Any], centre: NDArray[np.float64], step: float, n_threads: int
+    ) -> None: ...
 
 class SparseSamples(Samples):
     def __init__(self, X: Any) -> None: ...

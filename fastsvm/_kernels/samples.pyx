@@ -3,9 +3,10 @@
 cimport cython
 from libc.math cimport fabs
 from libc.stdint cimport int32_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
-from fastsvm._kernels.loops cimport KernelLoops, Moments, loops_table, real
+from fastsvm._kernels.loops cimport KernelLoops, Moments, Packed, Rounding, loops_table, real
+from fastsvm._runtime.prefetch cimport prefetch
 from fastsvm._runtime.thread_pool cimport parallel_for
 
 import numpy as np
@@ -14,6 +15,8 @@ from fastsvm._runtime import simd
 
 cdef object kernel_loops = simd.load("_kernels.simd.kernel_loops")
 cdef KernelLoops* loops = <KernelLoops*>loops_table(kernel_loops, False)
+cdef KernelLoops* single_loops = <KernelLoops*>loops_table(kernel_loops, True)
+MULTIPLIES_PAIRS = kernel_loops.MULTIPLIES_PAIRS
 
 # A rough mean is of about this many entries, and of at least this many rows.
 cdef Py_ssize_t SAMPLED_ENTRIES = 1 << 16, SAMPLED_ROWS = 8
@@ -78,7 +81,6 @@ cdef class Samples:
         return 0
 
 
-@cython.final
 cdef class DenseSamples(Samples):
     """The rows of `X - centre`. X is float32 or float64, and is not copied."""
 
@@ -89,7 +91,7 @@ cdef class DenseSamples(Samples):
         self.mean_length = self.n_features
         if centre.shape[0] != self.n_features:
             raise ValueError("The centre needs one value for each feature.")
-        self.source = DenseRows(NULL, X.dtype == np.float64, self.n_features, &centre[0], 0)
+        self.source = DenseRows(NULL, X.dtype == np.float64, self.n_features, &centre[0])
         if self.n_samples and self.source.is_double:
             doubles = X
             self.source.values = &doubles[0, 0]
@@ -135,6 +137,12 @@ cdef class DenseSamples(Samples):
         total /= size
         return results[:n].copy(), level + total, max(squares / size - total * total, 0.0)
 
+    cdef void pack(
+        self, const Py_ssize_t* rows, Py_ssize_t first, Packed out, bint single
+    ) noexcept nogil:
+        """Copy these rows one after another, from their feature `first` on."""
+        (single_loops if single else loops).pack_rows(&self.source, rows, first, &out, out.values)
+
     cdef void add_to(self, Py_ssize_t row, double weight, double* vector) noexcept nogil:
         cdef Py_ssize_t d = self.n_features, f
         cdef const double* centre = self.source.centre
@@ -147,6 +155,47 @@ cdef class DenseSamples(Samples):
 
     cdef double dot(self, Py_ssize_t row, const double* vector) noexcept nogil:
         return loops.dot_row(&self.source, row, vector)
+
+
+@cython.final
+cdef class RoundedSamples(DenseSamples):
+    """With a copy of each row as 16-bit multiples of its own scale, which is what tiles then use.
+
+    `norms` are those of the copies, squared, and `moves` their distances from the rows. A row of
+    small multiples of `step` is not moved.
+    """
+
+    def __init__(self, X, centre, double step, int n_threads):
+        DenseSamples.__init__(self, X, centre)
+        self.integers = np.empty((self.n_samples, self.n_features + 1 & ~1), dtype=np.int16)
+        self.records = records = np.empty((self.n_samples, 3))
+        self.step, self.norms, self.moves = step, records[:, 1], records[:, 2]
+        self.spare_bytes -= self.integers.nbytes
+        with nogil:
+            parallel_for(round_rows, <void*>self, self.n_samples, 50 + self.n_features, n_threads)
+
+    cdef void round_row(self, Py_ssize_t row) noexcept nogil:
+        (<Rounding*>&self.records[row, 0])[0] = loops.round_row(
+            &self.source, row, self.step, &self.integers[row, 0]
+        )
+
+    cdef void pack(
+        self, const Py_ssize_t* rows, Py_ssize_t first, Packed out, bint single
+    ) noexcept nogil:
+        cdef Py_ssize_t size = 4 * out.n_lines, r, line
+        for r in range(out.n):
+            for line in range(min(size // 64 + 1, 32) if r + 2 < out.n else 0):
+                prefetch(<char*>&self.integers[rows[r + 2], 0] + 64 * line)
+            memcpy(<char*>out.values + r * size, &self.integers[rows[r], 0], size)
+            out.scales[r] = <float>self.records[rows[r], 0]
+            if out.norms:
+                (<float*>out.norms)[r] = <float>self.records[rows[r], 1]
+
+
+cdef void round_rows(void* samples, Py_ssize_t first, Py_ssize_t stop, int worker) noexcept nogil:
+    cdef Py_ssize_t row
+    for row in range(first, stop):
+        (<RoundedSamples>samples).round_row(row)
 
 
 @cython.final

@@ -72,7 +72,7 @@ cdef void sum_part(
             row = 0
             while row < tile.m:
                 rows = self.packed_at(row_room, min(SLICE_ROWS, tile.m - row), SLICE_ROWS, depth)
-                self.loops.pack_rows(&self.rows.source, tile.rows + row, feature, &rows, row_room)
+                self.rows.pack(tile.rows + row, feature, rows, size == 4)
                 self.clear_rows(rows, min(SLICE_ROWS - rows.n, SPARE_ROWS))
                 self.sum_terms(
                     rows, panel, row if tile.is_symmetric else 0, feature > first,

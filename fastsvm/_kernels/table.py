@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsvm._runtime.arrays import Floats
+from fastsvm._runtime.arrays import EPS32, Floats
 
 # The term and the function, as `loops.pxd` defines them. Everything else follows from these.
 KERNELS = {
@@ -72,6 +72,11 @@ class Kernel(NamedTuple):
             return np.sqrt(reach + abs(self.coef0))
         is_direct = self.term == "squared_difference" and not subtracts_norms
         return (1 + reach) ** (0.25 if is_direct else 0.5)
+
+    def float32_errors(self, norms: Floats, row_length: float, *, subtracts_norms: bool) -> Floats:
+        """For each row, the worst error of its entries, over the `error_scale` of their columns."""
+        scale = self.error_scale(norms, subtracts_norms=subtracts_norms)
+        return np.where(norms < 1e16, EPS32 * (8 + 2 * row_length**0.5) * scale, np.inf)
 
 
 def needs_non_negative(name: object) -> bool:

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 
 from fastsvm._kernels.matrices import FormulaMatrix
+from fastsvm._kernels.rounding import RoundedRows
 from fastsvm._kernels.samples import Samples
 from fastsvm._kernels.table import Kernel
 from fastsvm._model.expansion import Ballot, Expansion, outputs
 from fastsvm._model.few_rows import FEW, FewRows
 from fastsvm._model.pairs import output_weights
-from fastsvm._runtime.arrays import EPS32, Floats, Indices, Matrix
+from fastsvm._runtime.arrays import Floats, Indices, Matrix
 from fastsvm._runtime.blas import single_blas_thread
 from fastsvm._runtime.threads import Monitor
 
@@ -25,6 +26,10 @@ _QUERIES_PER_LAYOUT = 512
 _MOST_WEIGHTS_PER_VECTOR = 8
 # With fewer kernel values than this, an estimate saves less than its error bound costs.
 _FEWEST_TO_ESTIMATE = 1 << 17
+# Rounding the vectors pays from this many queries, if no more than this share go on to float64.
+_FEWEST_TO_ROUND, _MOST_DOUBTFUL, _TRIAL_QUERIES = 500, 0.15, 64
+
+Source: TypeAlias = FormulaMatrix | RoundedRows
 
 
 class FormulaExpansion(Expansion):
@@ -37,39 +42,57 @@ class FormulaExpansion(Expansion):
         self.kernel, self.vectors, self.balanced = kernel, vectors, balanced
         self.n_vectors = dual_coef.shape[1]
         self._idle: dict[int, FewRows] = {}
+        self._sizes: dict[Source, Floats] = {}
+        self._rounds: bool | None = None
 
     @cached_property
     def matrix(self) -> FormulaMatrix:
         return FormulaMatrix(self.kernel, self.vectors, balanced=self.balanced)
 
     def values(self, X: Any, n_threads: int, monitor: Monitor) -> Floats:
-        values = self._sums(self.matrix.view(X), False, n_threads, monitor)
+        values = self._sums(self.matrix.view(X), None, n_threads, monitor)
         if self._offset is not None:
             values += self._offset[:, None]
         return values
 
     def votes(self, X: Any, ballot: Ballot, n_threads: int, monitor: Monitor) -> Indices:
-        queries, errors = self.matrix.view(X), None
-        n, (intercept, ranks, quick) = queries.n_samples, ballot
-        intercept = intercept if self._offset is None else intercept + self._offset
-        single = (
-            quick
+        n, source = X.shape[0], None
+        if (
+            ballot.quick
             and n > FEW
             and n * self.n_vectors >= _FEWEST_TO_ESTIMATE
             and self.matrix.allows_float32
-        )
-        if single:
-            norms = queries.squared_norms()
-            errors = (
-                self._output_error,
-                np.where(norms < 1e16, self.matrix.scale_of_errors(norms), np.inf),
-            )
+        ):
+            source = self._estimator(X, ballot, n_threads, monitor)
+        return self._vote(X, source, ballot, n_threads, monitor)
+
+    def _estimator(self, X: Any, ballot: Ballot, n_threads: int, monitor: Monitor) -> Source:
+        """Rounded rows, unless they leave too many of the first queries that come in doubt."""
+        is_large = X.shape[0] >= _FEWEST_TO_ROUND and not sp.issparse(X)
+        rounded = self.matrix.rounded(n_threads) if is_large and self._rounds is not False else None
+        if rounded and self._rounds is None:
+            few = X[:: len(X) // _TRIAL_QUERIES].copy()
+            trial = self._vote(few, rounded, ballot, n_threads, monitor)
+            self._rounds = bool(np.mean(trial < 0) <= _MOST_DOUBTFUL)
+        return rounded if rounded and self._rounds else self.matrix
+
+    def _vote(
+        self, X: Any, source: Source | None, ballot: Ballot, n_threads: int, monitor: Monitor
+    ) -> Indices:
+        """On estimates from a `source`, or else in float64."""
+        queries, errors = (source or self.matrix).view(X, n_threads), None
+        n, (intercept, ranks, _) = queries.n_samples, ballot
+        intercept = intercept if self._offset is None else intercept + self._offset
+        if source:  # Every entry is allowed its worst error at once.
+            if source not in self._sizes:
+                self._sizes[source] = self.coefficients.weigh_sizes(source.error_scale)
+            errors = self._sizes[source], source.query_errors(queries, n_threads)
         if n > FEW and self._tile_weights is not None:
-            values = self._sums(queries, single, n_threads, monitor)
+            values = self._sums(queries, source, n_threads, monitor)
             values += intercept[:, None]
             return outputs.vote_on_values(values, ranks, errors, n_threads)
         labels = np.empty(n, dtype=np.intp)
-        for span, kernel in self._blocks(queries, single, n_threads, monitor):
+        for span, kernel in self._blocks(queries, source, n_threads, monitor):
             part = errors and (errors[0], errors[1][span])
             labels[span] = outputs.vote_on_kernel(
                 self.coefficients, kernel, intercept, ranks, part, n_threads
@@ -104,16 +127,12 @@ class FormulaExpansion(Expansion):
         with single_blas_thread():
             return -self.coefficients.weigh(evaluator.block(np.arange(1), rows), 1)[:, 0]
 
-    @cached_property
-    def _output_error(self) -> Floats:
-        """Every entry is allowed its worst error at once, which real errors stay far below."""
-        sizes = self.coefficients.weigh_sizes(self.matrix.error_scale)
-        return EPS32 * (8 + 2 * self.matrix.row_length**0.5) * sizes
-
-    def _sums(self, queries: Samples, single: bool, n_threads: int, monitor: Monitor) -> Floats:
-        n, matrix = queries.n_samples, self.matrix
+    def _sums(
+        self, queries: Samples, source: Source | None, n_threads: int, monitor: Monitor
+    ) -> Floats:
+        n, matrix, single = queries.n_samples, source or self.matrix, source is not None
         if n <= FEW or self._tile_weights is None:
-            blocks = self._blocks(queries, single, n_threads, monitor)
+            blocks = self._blocks(queries, source, n_threads, monitor)
             parts = [self._weigh(kernel, n_threads) for _, kernel in blocks]
             return parts[0] if len(parts) == 1 else np.hstack(parts)
         evaluator = matrix.evaluator(single, n_threads, monitor, columns=queries)
@@ -121,10 +140,10 @@ class FormulaExpansion(Expansion):
         return totals.reshape(self.n_outputs, n)
 
     def _blocks(
-        self, queries: Samples, single: bool, n_threads: int, monitor: Monitor
+        self, queries: Samples, source: Source | None, n_threads: int, monitor: Monitor
     ) -> Iterator[tuple[slice, Any]]:
         """Spans of the queries, each with its kernel values, which the next will overwrite."""
-        n, matrix = queries.n_samples, self.matrix
+        n, matrix, single = queries.n_samples, source or self.matrix, source is not None
         if n <= FEW and self.n_vectors:
             yield slice(None), self._few_rows(queries, n_threads)
             return
@@ -147,4 +166,6 @@ class FormulaExpansion(Expansion):
         return kernel
 
     def _temporary_width(self, X: Any) -> int:
-        return X.shape[1] if sp.issparse(X) != self.matrix.is_sparse else 1
+        if sp.issparse(X) != self.matrix.is_sparse:
+            return X.shape[1]
+        return X.shape[1] // 4 if self.matrix.allows_rounding else 1

@@ -31,7 +31,7 @@ def test_every_product_that_an_error_could_make_violate_is_replaced(trainer, siz
     exact = K @ trainer.beta
     trainer.product[:] = exact + np.random.default_rng(0).uniform(-size, size, N)
     trainer.solver.survey()
-    trainer.auditor.correct(trainer.solver.variables, TOL, backwards)
+    trainer.auditor.correct(trainer.solver.variables, TOL, backwards, False)
     is_exact = np.abs(trainer.product - exact) < 1e-11
     distances = np.abs(exact + trainer.problem.linear + trainer.outcome()["intercept"])
     assert is_exact[distances < size].all()
@@ -47,12 +47,26 @@ def test_a_violation_that_rounding_hides_comes_to_light(trainer):
     trainer.pose(trainer.problem, alpha)
     trainer.product[:] = stale
     assert trainer.solver.survey() <= TOL
-    trainer.auditor.correct(trainer.solver.variables, TOL, False)
+    trainer.auditor.correct(trainer.solver.variables, TOL, False, False)
     assert trainer.solver.survey() > 10 * TOL
     assert_allclose(trainer.product[free], (K @ trainer.beta)[free], atol=1e-11)
 
 
+@pytest.mark.parametrize("drift", [1e-9, 3e-3])
+def test_corrected_products_are_computed_again_only_if_they_have_drifted(trainer, drift):
+    exact, random = K @ trainer.beta, np.random.default_rng(0)
+    for size, resumes in ((0.05, False), (drift, True)):
+        trainer.product[:] += random.uniform(-size, size, N)
+        trainer.solver.survey()
+        before = trainer.exact.costs["n_entries"]
+        trainer.auditor.correct(trainer.solver.variables, TOL, False, resumes)
+    n_checked = (trainer.exact.costs["n_entries"] - before) / np.count_nonzero(trainer.beta)
+    distances = np.abs(exact + trainer.problem.linear + trainer.outcome()["intercept"])
+    assert np.abs(trainer.product - exact)[distances < TOL].max() < 2e-9
+    assert drift > TOL or n_checked < 100 < np.count_nonzero(distances < 0.2)
+
+
 def test_float32_suits_a_moderate_C_but_not_a_huge_one(trainer):
     linear, bound = trainer.problem.linear, trainer.problem.bound
-    assert trainer.auditor.suits_float32(linear, 100 * bound)
-    assert not trainer.auditor.suits_float32(linear, 1e5 * bound)
+    assert trainer.auditor.coarsest(linear, 100 * bound) > 1
+    assert trainer.auditor.coarsest(linear, 1e5 * bound) < 1

@@ -23,7 +23,7 @@ STORAGE = {
     "narrow": (6, 1.0, np.asarray),
     "wide": (100, 1.0, np.asarray),
     "float32": (90, 1.0, np.float32),
-    "mostly zero": (120, 0.2, np.float32),
+    "mostly zero": (120, 0.12, np.float32),
     "sparse": (150, 0.08, sp.csr_array),
 }
 

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 from fastsvm._kernels.dense import DirectEvaluator, ProductEvaluator
+from fastsvm._kernels.matrices import FormulaMatrix
 from fastsvm._kernels.samples import DenseSamples, SparseSamples
 from fastsvm._kernels.sparse import IndexedEvaluator, MergedEvaluator
 from fastsvm._kernels.table import Kernel
@@ -75,3 +76,41 @@ def test_a_symmetric_block_equals_the_one_computed_in_full(method, n, d, single)
     assert_allclose(
         evaluator.block(rows, rows, symmetric=True), evaluator.block(rows, rows), atol=1e-6
     )
+
+
+@pytest.mark.parametrize("method", [DirectEvaluator, ProductEvaluator])
+def test_columns_stay_packed_only_while_they_are_the_same(method):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1500, 40))
+    evaluator = make_gram(method, Kernel("rbf", 0.02), X, X, False)
+    K, columns = kernel_matrix("rbf", X, X, 0.02), np.arange(900)
+    for step in range(12):
+        if step % 4 == 3:  # The solver changes its list in place.
+            columns[700] = 1000 + step
+        elif step == 6:
+            columns = random.permutation(1500)
+        rows, weights = random.permutation(1500)[: 1 + step], random.normal(size=1 + step)
+        expected = K[np.ix_(rows, columns)]
+        assert_allclose(evaluator.product(rows, columns, weights), weights @ expected, atol=1e-13)
+        assert_allclose(evaluator.block(rows, columns[::-1].copy()), expected[:, ::-1], atol=1e-14)
+
+
+@pytest.mark.parametrize("single", [False, True])
+def test_threads_that_share_the_features_change_no_bits(single):
+    samples = DenseSamples(np.random.default_rng(0).normal(size=(70, 20_001)), np.zeros(20_001))
+    rows, kernel = np.arange(70), Kernel("rbf", 1e-4)
+    one, several = (
+        ProductEvaluator(kernel, samples, samples, single, n, Monitor()).block(rows, rows, True)
+        for n in (1, 3)
+    )
+    assert_array_equal(one, several)
+    assert_array_equal(one, one.T)
+
+
+@pytest.mark.parametrize("name", ["rbf", "poly"])
+@pytest.mark.parametrize("shape", [(3, 1), (100, 10), (5000, 70), (40, 9000)])
+def test_gamma_and_norms_from_one_pass_survive_an_offset_and_sorted_rows(name, shape):
+    X = np.sort(np.random.default_rng(0).lognormal(size=shape), axis=0) + 1e9
+    matrix = FormulaMatrix(Kernel(name, "scale", 1), X, balanced=True, n_threads=2)
+    assert_allclose(matrix.gamma, 1 / (shape[1] * (X - 1e9).var()), rtol=1e-12)
+    assert_allclose(matrix.norms, np.square(X - matrix.origin).sum(axis=1), rtol=1e-13)

@@ -5,7 +5,8 @@ from libc.stdint cimport int16_t, int32_t
 from libc.string cimport memset
 
 from fastsvm._kernels.loops cimport DenseRows, Moments, Packed, Rounding
-from fastsvm._kernels.simd.vectors cimport prefetch, transpose_square
+from fastsvm._kernels.simd.vectors cimport transpose_square
+from fastsvm._runtime.prefetch cimport prefetch
 
 ctypedef fused stored:
     float
@@ -138,20 +139,14 @@ cdef void pack_rows(
     const DenseRows* source, const Py_ssize_t* rows, Py_ssize_t first, const Packed* out,
     real* values,
 ) noexcept nogil:
-    """Copy centred rows from their feature `first` on, with norms and scales if `out` has them."""
+    """Copy centred rows from their feature `first` on, with norms if `out` has them."""
     cdef Py_ssize_t d = out.n_lines, r
-    cdef real* norms = <real*>out.norms
-    cdef Rounding rounding
     for r in range(out.n):
         if r + 2 < out.n:
             fetch_row(source, rows[r + 2], first, d)
-        if out.scales:
-            rounding = round_row(source, rows[r], <int16_t*>(values + r * d))
-            out.scales[r] = <float>rounding.scale
-        else:
-            copy_centred(source, rows[r], first, d, values + r * d)
-        if norms:
-            norms[r] = <real>(rounding.norm if out.scales else squared_norm(values + r * d, d))
+        copy_centred(source, rows[r], first, d, values + r * d)
+        if out.norms:
+            (<real*>out.norms)[r] = <real>squared_norm(values + r * d, d)
 
 
 cdef inline float largest_size(const float* values, Py_ssize_t n) noexcept nogil:
@@ -166,11 +161,13 @@ cdef inline float largest_size(const float* values, Py_ssize_t n) noexcept nogil
     return size
 
 
-cdef Rounding round_row(const DenseRows* source, Py_ssize_t row, int16_t* out) noexcept nogil:
+cdef Rounding round_row(
+    const DenseRows* source, Py_ssize_t row, double step, int16_t* out
+) noexcept nogil:
     """Write a centred row as 16-bit multiples of a scale.
 
     No stretch of PAIRS_PER_SUM pairs gets a norm past the root of 2**31, so no sum of products
-    overflows. A row of whole multiples of the source's `step` is not moved, if they are small.
+    overflows. A row of whole multiples of `step` is not moved, if they are small.
     """
     cdef float values[2 * PAIRS_PER_SUM]
     cdef float rounded[2 * PAIRS_PER_SUM]
@@ -186,8 +183,8 @@ cdef Rounding round_row(const DenseRows* source, Py_ssize_t row, int16_t* out) n
     if not unit < 1e30:
         memset(out, 0, (d + 1) // 2 * 4)
         return Rounding(0, 0, INFINITY)
-    if unit < source.step:
-        unit = source.step / floor(source.step / unit)
+    if unit < step:
+        unit = step / floor(step / unit)
     unit, factor = <float>unit, <float>(1 / unit)
     out[(d - 1) | 1] = 0
     for stretch in range(n_stretches):

@@ -3,6 +3,7 @@
 
 from fastsvm._kernels.simd.vectors cimport (
     BLOCK_ROWS,
+    NO_INTEGERS,
     VECTOR_BYTES,
     Doubles,
     Floats,
@@ -11,151 +12,182 @@ from fastsvm._kernels.simd.vectors cimport (
     add_floats,
     add_pairs,
     has_vnni,
+    spread_double,
+    spread_float,
+    to_floats,
 )
 from fastsvm._runtime.buffer cimport round_up
 
-# What a line of a panel has for each sample. An int32 is a pair of 16-bit integers.
-ctypedef fused item:
-    float
-    double
-    int32_t
+# A line of a panel is a few of these. Each lane of Integers has a pair of 16-bit integers.
+ctypedef fused vector:
+    Floats
+    Doubles
+    Integers
 
-# A strip is taken this many lines at a time, so that they stay in the first-level cache.
+ctypedef fused reals:
+    Floats
+    Doubles
+
+# A strip of floats is taken this many lines at a time.
 cdef enum:
     FLOAT_LINES = 512
 
+cdef struct Block:
+    Py_ssize_t row, column, line, n_lines
+    const char* ahead  # What to fetch from memory meanwhile.
+    bint adds
+    char* out
+    Py_ssize_t stride
+
+
+cdef inline Py_ssize_t lane_bytes(const vector* _) noexcept nogil:
+    return 8 if vector is Doubles else 4
+
+
+cdef inline reals add_scaled(reals sums, double x, reals z) noexcept nogil:
+    if reals is Floats:
+        return add_floats(sums, spread_float(<float>x), z)
+    else:
+        return add_doubles(sums, spread_double(x), z)
+
+
+cdef inline reals spread(double x, const reals* _) noexcept nogil:
+    if reals is Floats:
+        return spread_float(<float>x)
+    else:
+        return spread_double(x)
+
 
 cdef inline void sum_block(
-    const item* rows, Py_ssize_t row_length, const item* lines, Py_ssize_t n_lines,
-    const char* ahead, int height, int width, bint vnni, item* out,
+    const char* rows, Py_ssize_t row_length, const vector* lines, Block block, int height,
+    int width, bint vnni, vector* out,
 ) noexcept nogil:
     """The products of `height` rows with `width` vectors of columns. Both must be constants."""
-    cdef Floats floats[BLOCK_ROWS][BLOCK_VECTORS]
-    cdef Doubles doubles[BLOCK_ROWS][BLOCK_VECTORS]
-    cdef Integers integers[BLOCK_ROWS][BLOCK_VECTORS]
-    cdef Py_ssize_t lanes = VECTOR_BYTES // sizeof(item), k
-    cdef const item* z
+    cdef vector sums[BLOCK_ROWS][BLOCK_VECTORS]
+    cdef vector z
+    cdef Py_ssize_t k, at
     cdef int r, v
     for r in range(height):
         for v in range(width):
-            memset(&floats[r][v], 0, VECTOR_BYTES)
-            memset(&doubles[r][v], 0, VECTOR_BYTES)
-            memset(&integers[r][v], 0, VECTOR_BYTES)
-    for k in range(n_lines):
-        prefetch(ahead + k * VECTOR_BYTES)
+            if vector is Integers:
+                sums[r][v] = NO_INTEGERS
+            else:
+                sums[r][v] = spread(0, lines)
+    for k in range(block.n_lines):
+        prefetch(block.ahead + k * VECTOR_BYTES)
         for r in range(height):
             for v in range(width):
-                z = lines + (k * BLOCK_VECTORS + v) * lanes
-                if item is float:
-                    floats[r][v] = add_floats(floats[r][v], rows[r * row_length + k], z)
-                elif item is double:
-                    doubles[r][v] = add_doubles(doubles[r][v], rows[r * row_length + k], z)
+                at, z = r * row_length + k, lines[k * BLOCK_VECTORS + v]
+                if vector is Floats:
+                    sums[r][v] = add_floats(sums[r][v], spread_float((<float*>rows)[at]), z)
+                elif vector is Doubles:
+                    sums[r][v] = add_doubles(sums[r][v], spread_double((<double*>rows)[at]), z)
                 else:
-                    integers[r][v] = add_pairs(integers[r][v], rows[r * row_length + k], z, vnni)
+                    sums[r][v] = add_pairs(sums[r][v], (<int32_t*>rows)[at], z, vnni)
     for r in range(height):
         for v in range(width):
-            if item is float:
-                (<Floats*>out)[r * BLOCK_VECTORS + v] = floats[r][v]
-            elif item is double:
-                (<Doubles*>out)[r * BLOCK_VECTORS + v] = doubles[r][v]
-            else:
-                (<Integers*>out)[r * BLOCK_VECTORS + v] = integers[r][v]
-
-
-cdef struct Block:
-    Py_ssize_t row, n_rows, column, line, n_lines
-    const char* ahead  # What to fetch from memory meanwhile.
-    bint adds
+            out[r * BLOCK_VECTORS + v] = sums[r][v]
 
 
 cdef inline void write_block(
-    const Packed* rows, const Packed* columns, Block block, int width, const item* sums,
-    real* out, Py_ssize_t stride,
+    const Packed* rows, const Packed* columns, Block block, int height, int width,
+    const vector* sums, const reals* kind,
 ) noexcept nogil:
-    cdef Py_ssize_t lanes = VECTOR_BYTES // sizeof(item), n = width * lanes, r, c
-    cdef real scales[STRIP_FLOATS]
-    cdef real starts[STRIP_FLOATS]
-    cdef real values[STRIP_FLOATS]
-    cdef real factor = -2 if rows.norms else 1, scale, start
-    cdef bint with_norms = rows.norms and block.line == 0
-    cdef real* target
-    if item is int32_t:
-        memcpy(scales, columns.scales + block.column, n * sizeof(real))
-    if with_norms:
-        memcpy(starts, <real*>columns.norms + block.column, n * sizeof(real))
-    else:
-        memset(starts, 0, n * sizeof(real))
-    for r in range(block.n_rows):
-        target = out + (block.row + r) * stride + block.column
-        start = (<real*>rows.norms)[block.row + r] if with_norms else 0
-        scale = factor * rows.scales[block.row + r] if item is int32_t else factor
-        for c in range(n):
-            values[c] = (start + starts[c]) + <real>sums[r * BLOCK_VECTORS * lanes + c] * (
-                scale * scales[c] if item is int32_t else scale
-            )
+    cdef Py_ssize_t size = lane_bytes(sums), row
+    cdef const reals* norms = <reals*>(<char*>columns.norms + block.column * size)
+    cdef const Floats* scales = <Floats*>(columns.scales + block.column)
+    cdef const char* row_norms = <char*>rows.norms if block.line == 0 else <char*>NULL
+    cdef const float* row_scales = rows.scales
+    cdef double sign = -2 if rows.norms else 1
+    cdef reals values[BLOCK_VECTORS]
+    cdef reals norm, old, zero = spread(0, kind)
+    cdef char* out = block.out + (block.row * block.stride + block.column) * size
+    cdef int v
+    for row in range(block.row, min(block.row + height, rows.n)):
+        for v in range(width):
+            values[v] = zero
+        if row_norms:
+            if reals is Floats:
+                norm = spread_float((<float*>row_norms)[row])
+            else:
+                norm = spread_double((<double*>row_norms)[row])
+            for v in range(width):
+                values[v] = add_scaled(norm, 1, norms[v])
         if block.adds:
-            for c in range(n):
-                values[c] += target[c]
-        for c in range(n):
-            target[c] = values[c]
+            for v in range(width):
+                memcpy(&old, out + v * VECTOR_BYTES, VECTOR_BYTES)
+                values[v] = add_scaled(values[v], 1, old)
+        for v in range(width):
+            if vector is reals:
+                values[v] = add_scaled(values[v], sign, sums[v])
+            elif vector is Integers and reals is Floats:
+                values[v] = add_floats(
+                    values[v], to_floats(sums[v]),
+                    add_scaled(zero, <float>sign * row_scales[row], scales[v]),
+                )
+            old = values[v]
+            memcpy(out + v * VECTOR_BYTES, &old, VECTOR_BYTES)
+        sums += BLOCK_VECTORS
+        out += block.stride * size
 
 
 cdef inline void multiply_block(
-    const Packed* rows, const Packed* columns, Block block, int width, bint vnni, const item* _,
-    void* out, Py_ssize_t stride,
+    const Packed* rows, const Packed* columns, Block block, int height, int width, bint vnni,
+    const vector* kind,
 ) noexcept nogil:
-    cdef Floats room[BLOCK_ROWS * BLOCK_VECTORS]
-    cdef item* sums = <item*>room
-    cdef Py_ssize_t strip = BLOCK_VECTORS * VECTOR_BYTES // sizeof(item), d = rows.n_lines
-    cdef Py_ssize_t lane = block.column % strip
-    cdef const item* x = <item*>rows.values + block.row * d + block.line
-    cdef const item* z = (
-        <item*>columns.values + (block.column - lane) * d + block.line * strip + lane
+    cdef vector sums[BLOCK_ROWS * BLOCK_VECTORS]
+    cdef Py_ssize_t size = lane_bytes(kind), d = rows.n_lines
+    cdef size_t index = <size_t>block.column * size // VECTOR_BYTES
+    cdef const vector* lines = <vector*>columns.values + (
+        (index // BLOCK_VECTORS * d + block.line) * BLOCK_VECTORS + index % BLOCK_VECTORS
     )
-    if block.n_rows == 1:
-        sum_block(x, d, z, block.n_lines, block.ahead, 1, width, vnni, sums)
+    cdef const char* x = <char*>rows.values + (block.row * d + block.line) * size
+    sum_block(x, d, lines, block, height, width, vnni, &sums[0])
+    if vector is Doubles:
+        write_block(rows, columns, block, height, width, &sums[0], <Doubles*>NULL)
     else:
-        sum_block(x, d, z, block.n_lines, block.ahead, BLOCK_ROWS, width, vnni, sums)
-    if item is double:
-        write_block(rows, columns, block, width, sums, <double*>out, stride)
-    else:
-        write_block(rows, columns, block, width, sums, <float*>out, stride)
+        write_block(rows, columns, block, height, width, &sums[0], <Floats*>NULL)
+
+
+cdef inline void multiply_rows(
+    const Packed* rows, const Packed* columns, Block block, int width, bint vnni, const vector* kind
+) noexcept nogil:
+    cdef const char* following = block.ahead
+    cdef size_t part = 0
+    block.row = 0
+    while block.row + 2 < rows.n:
+        block.ahead = following + part % BLOCK_VECTORS * block.n_lines * VECTOR_BYTES
+        multiply_block(rows, columns, block, BLOCK_ROWS, width, vnni, kind)
+        block.row, part = block.row + BLOCK_ROWS, part + 1
+    while block.row < rows.n:
+        multiply_block(rows, columns, block, 1, width, vnni, kind)
+        block.row += 1
 
 
 cdef inline void multiply_strips(
-    const Packed* rows, const Packed* columns, Py_ssize_t first, bint adds, bint vnni,
-    const item* kind, void* out, Py_ssize_t stride,
+    const Packed* rows, const Packed* columns, Block block, bint vnni, const vector* kind
 ) noexcept nogil:
-    cdef Py_ssize_t lanes = VECTOR_BYTES // sizeof(item), strip = BLOCK_VECTORS * lanes
-    cdef Py_ssize_t depth = PAIRS_PER_SUM if item is int32_t else FLOAT_LINES, d = rows.n_lines
+    cdef Py_ssize_t lanes = VECTOR_BYTES // lane_bytes(kind), strip = BLOCK_VECTORS * lanes
+    cdef Py_ssize_t depth = PAIRS_PER_SUM if vector is Integers else FLOAT_LINES, d = rows.n_lines
     cdef Py_ssize_t stop, width
-    cdef const char* following
-    cdef Block block
-    block.column = first // lanes * lanes
+    cdef bint adds = block.adds
+    block.column -= block.column % lanes
     while block.column < columns.n:
         stop = min(round_up(block.column + 1, strip), columns.n)
         width, block.line = (stop - block.column + lanes - 1) // lanes, 0
         while block.line < d:
             block.n_lines, block.adds = min(depth, d - block.line), adds or block.line > 0
-            following = <char*>columns.values + sizeof(item) * strip * (
+            block.ahead = <char*>columns.values + BLOCK_VECTORS * VECTOR_BYTES * (
                 block.column // strip * d + block.line + block.n_lines
             )
-            block.row = 0
-            while block.row < rows.n:
-                block.n_rows = min(rows.n - block.row, BLOCK_ROWS)
-                block.n_rows = block.n_rows if block.n_rows > 2 else 1
-                block.ahead = following + (
-                    block.row // BLOCK_ROWS % BLOCK_VECTORS * block.n_lines * VECTOR_BYTES
-                )
-                if width == BLOCK_VECTORS:
-                    multiply_block(rows, columns, block, BLOCK_VECTORS, vnni, kind, out, stride)
-                elif width == 1 or BLOCK_VECTORS == 2:
-                    multiply_block(rows, columns, block, 1, vnni, kind, out, stride)
-                elif width == 2:
-                    multiply_block(rows, columns, block, 2, vnni, kind, out, stride)
-                else:
-                    multiply_block(rows, columns, block, 3, vnni, kind, out, stride)
-                block.row += block.n_rows
+            if width == BLOCK_VECTORS:
+                multiply_rows(rows, columns, block, BLOCK_VECTORS, vnni, kind)
+            elif BLOCK_VECTORS == 2 or width == 1:
+                multiply_rows(rows, columns, block, 1, vnni, kind)
+            elif width == 2:
+                multiply_rows(rows, columns, block, 2, vnni, kind)
+            else:
+                multiply_rows(rows, columns, block, 3, vnni, kind)
             block.line += depth
         block.column = stop
 
@@ -165,10 +197,16 @@ cdef void multiply(
     Py_ssize_t stride,
 ) noexcept nogil:
     """out[row, column] = the product, or with norms the squared distance, for whole vectors of
-    columns from the one that has `first`. It reads rows up to a multiple of BLOCK_ROWS."""
-    if real is double or not rows.scales:
-        multiply_strips(rows, columns, first, adds, False, out, out, stride)
+    columns from the one that has `first`. It reads up to five rows past the last.
+
+    The panel, with its norms and scales, must be aligned to a vector.
+    """
+    cdef Block block = Block(0, first, 0, 0, NULL, adds, <char*>out, stride)
+    if real is double:
+        multiply_strips(rows, columns, block, False, <Doubles*>NULL)
+    elif not rows.scales:
+        multiply_strips(rows, columns, block, False, <Floats*>NULL)
     elif has_vnni():
-        multiply_strips(rows, columns, first, adds, True, <int32_t*>NULL, out, stride)
+        multiply_strips(rows, columns, block, True, <Integers*>NULL)
     else:
-        multiply_strips(rows, columns, first, adds, False, <int32_t*>NULL, out, stride)
+        multiply_strips(rows, columns, block, False, <Integers*>NULL)

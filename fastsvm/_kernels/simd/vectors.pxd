@@ -30,39 +30,47 @@ cdef extern from *:
       #include <immintrin.h>
       #if VECTOR_BYTES == 64
         #define OP(name) _mm512_##name
-        typedef __m512 Floats; typedef __m512d Doubles; typedef __m512i Integers;
+        typedef __m512 Floats; typedef __m512d Doubles; typedef __m512i Bits;
       #elif VECTOR_BYTES == 32
         #define OP(name) _mm256_##name
-        typedef __m256 Floats; typedef __m256d Doubles; typedef __m256i Integers;
+        typedef __m256 Floats; typedef __m256d Doubles; typedef __m256i Bits;
       #else
         #define OP(name) _mm_##name
-        typedef __m128 Floats; typedef __m128d Doubles; typedef __m128i Integers;
+        typedef __m128 Floats; typedef __m128d Doubles; typedef __m128i Bits;
       #endif
       #if VECTOR_BYTES == 16
-        #define MULTIPLY_ADD(kind, x, z, sums) OP(add_##kind)(sums, OP(mul_##kind)(x, z))
+        #define MULTIPLY_ADD(kind, sums, x, z) OP(add_##kind)(sums, OP(mul_##kind)(x, z))
       #else
-        #define MULTIPLY_ADD(kind, x, z, sums) OP(fmadd_##kind)(x, z, sums)
+        #define MULTIPLY_ADD(kind, sums, x, z) OP(fmadd_##kind)(x, z, sums)
       #endif
-      #define add_floats(sums, x, z) MULTIPLY_ADD(ps, OP(set1_ps)(x), *(const Floats*)(z), sums)
-      #define add_doubles(sums, x, z) MULTIPLY_ADD(pd, OP(set1_pd)(x), *(const Doubles*)(z), sums)
-      #define prefetch(address) _mm_prefetch((const char*)(address), _MM_HINT_T1)
+      #define add_floats(sums, x, z) MULTIPLY_ADD(ps, sums, x, z)
+      #define add_doubles(sums, x, z) MULTIPLY_ADD(pd, sums, x, z)
+      #define spread_float OP(set1_ps)
+      #define spread_double OP(set1_pd)
       #define HAS_PAIRS 1
-      #if VECTOR_BYTES == 64 && defined(__GNUC__)
-        #define has_vnni() __builtin_cpu_supports("avx512vnni")
-      #else
-        #define has_vnni() 0
-      #endif
 
-      static ALWAYS_INLINE Integers add_pairs(Integers sums, int32_t x, const void* z, int vnni) {
-          Integers left = OP(set1_epi32)(x), right = *(const Integers*)z;
-        #if VECTOR_BYTES == 64 && defined(__GNUC__)
-          if (vnni) {  /* The intrinsic would need a build of its own. */
-              __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(left), "v"(right));
-              return sums;
-          }
-        #endif
-          return OP(add_epi32)(sums, OP(madd_epi16)(left, right));
-      }
+      #ifdef __GNUC__
+        /* With lanes of another width, GCC copies every sum in every step. */
+        typedef int32_t Integers __attribute__((vector_size(VECTOR_BYTES), may_alias));
+        #define has_vnni() (VECTOR_BYTES == 64 && __builtin_cpu_supports("avx512vnni"))
+        #define to_floats(sums) OP(cvtepi32_ps)((Bits)(sums))
+        static ALWAYS_INLINE Integers add_pairs(Integers sums, int32_t x, Integers z, int vnni) {
+          #if VECTOR_BYTES == 64
+            if (vnni) {  /* The intrinsic would need a build of its own. */
+                __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(OP(set1_epi32)(x)), "v"(z));
+                return sums;
+            }
+          #endif
+            sums += (Integers)OP(madd_epi16)(OP(set1_epi32)(x), (Bits)z);
+            __asm__("" : "+v"(sums));  /* Or GCC puts additions off, and runs out of registers. */
+            return sums;
+        }
+      #else
+        typedef Bits Integers;
+        #define has_vnni() 0
+        #define to_floats OP(cvtepi32_ps)
+        #define add_pairs(sums, x, z, _) OP(add_epi32)(sums, OP(madd_epi16)(OP(set1_epi32)(x), z))
+      #endif
 
       static ALWAYS_INLINE void transpose_square(
           const char* from, size_t from_step, char* to, size_t to_step, size_t size
@@ -86,16 +94,18 @@ cdef extern from *:
       typedef float Floats __attribute__((vector_size(16), may_alias));
       typedef double Doubles __attribute__((vector_size(16), may_alias));
       typedef int32_t Integers __attribute__((vector_size(16), may_alias));
-      #define add_floats(sums, x, z) ((sums) + (x) * *(const Floats*)(z))
-      #define add_doubles(sums, x, z) ((sums) + (x) * *(const Doubles*)(z))
-      #define prefetch(address) __builtin_prefetch(address)
+      #define add_floats(sums, x, z) ((sums) + (x) * (z))
+      #define add_doubles add_floats
+      #define spread_float(x) ((Floats){x, x, x, x})
+      #define spread_double(x) ((Doubles){x, x})
+      #define to_floats(sums) __builtin_convertvector(sums, Floats)
       #define HAS_PAIRS 0
       #define has_vnni() 0
 
-      static ALWAYS_INLINE Integers add_pairs(Integers sums, int32_t x, const void* z, int vnni) {
+      static ALWAYS_INLINE Integers add_pairs(Integers sums, int32_t x, Integers z, int vnni) {
           int16_t left[2], right[8];
           memcpy(left, &x, 4);
-          memcpy(right, z, 16);
+          memcpy(right, &z, 16);
           for (int lane = 0; lane < 4; lane++)
               sums[lane] += left[0] * right[2 * lane] + left[1] * right[2 * lane + 1];
           return sums;
@@ -109,6 +119,7 @@ cdef extern from *:
                   memcpy(to + r * to_step + c * size, from + c * from_step + r * size, size);
       }
     #endif
+    static const Integers NO_INTEGERS = {0};
     """
     enum:
         VECTOR_BYTES
@@ -124,15 +135,18 @@ cdef extern from *:
         pass
     ctypedef struct Integers:
         pass
+    const Integers NO_INTEGERS
 
-    # sums + x * z, where z points to an aligned vector.
-    Floats add_floats(Floats sums, float x, const void* z) nogil
-    Doubles add_doubles(Doubles sums, double x, const void* z) nogil
+    Floats spread_float(float x) nogil
+    Doubles spread_double(double x) nogil
+    Floats to_floats(Integers sums) nogil
+    # sums + x * z.
+    Floats add_floats(Floats sums, Floats x, Floats z) nogil
+    Doubles add_doubles(Doubles sums, Doubles x, Doubles z) nogil
     # Here x and each lane of z hold two 16-bit integers, and both products are added.
-    Integers add_pairs(Integers sums, int32_t x, const void* z, bint vnni) nogil
+    Integers add_pairs(Integers sums, int32_t x, Integers z, bint vnni) nogil
     bint has_vnni() nogil
     # A square of 16 bytes a side, of items of this size. The steps are in bytes.
     void transpose_square(
         const char* source, size_t source_step, char* target, size_t target_step, size_t size
     ) nogil
-    void prefetch(const void* address) nogil
