@@ -18,8 +18,8 @@ cdef class Block:
     cdef Buffer vectors, pointers, effects
     cdef void** rows
     cdef Py_ssize_t* samples
-    cdef Py_ssize_t row_bytes, n_stored
-    cdef bint in_cache, same_columns
+    cdef Py_ssize_t n_bytes, row_bytes, n_stored
+    cdef bint has_storage, in_cache, same_columns
 
     cdef int load(self, bint in_cache, bint eager) except -1 nogil
     cdef void copy_cached_rows(self) noexcept nogil

@@ -39,7 +39,7 @@ cdef void gather_rows(void* context, Py_ssize_t first, Py_ssize_t stop, int work
 @cython.final
 cdef class Block:
     def __init__(self, ActiveSet active, WorkingSet members, Momentum momentum, diagonal, n_bytes):
-        self.storage = aligned_bytes(n_bytes)
+        self.n_bytes = n_bytes
         self.active, self.working_set = active, members
         self.momentum, self.diagonal = momentum, diagonal
         self.loops[0] = <SmoLoops*>loops_table(smo_loops, True)
@@ -59,6 +59,9 @@ cdef class Block:
         self.in_cache, self.same_columns, self.n_stored = in_cache, False, 0
         self.row_bytes = round_up(q, ROW_PADDING) * self.active.evaluator.itemsize
         require(reserve(&self.pointers, 4 * q * sizeof(void*)))
+        if not (in_cache or self.has_storage):  # Small problems never need it.
+            with gil:
+                self.storage, self.has_storage = aligned_bytes(self.n_bytes), True
         self.rows = <void**>self.pointers.data
         self.samples = <Py_ssize_t*>(self.rows + q)
         cdef void** targets = self.rows + 2 * q
