@@ -12,9 +12,9 @@ from fastsvm._estimators.blockwise import BlockwiseClassifier, blockwise
 from fastsvm._estimators.linear_base import LinearSolverSVM
 from fastsvm._estimators.validation import as_indicator, check_labels, class_weights
 from fastsvm._linear.classification import Classification
-from fastsvm._linear.compiled import loops
 from fastsvm._linear.driver import LinearModel
 from fastsvm._linear.formulations import WeightedLabels
+from fastsvm._linear.scores import best_columns
 from fastsvm._runtime.arrays import Floats
 from fastsvm._train.platt import Folds, draw_folds
 
@@ -101,7 +101,7 @@ class LinearClassifier(BlockwiseClassifier, LinearSolverSVM):
         scores = self.decision_function(X)
         if self._is_multilabel:
             return (scores > 0).astype(np.int64)
-        return self.classes_.take(scores > 0 if scores.ndim == 1 else loops.best_columns(scores))
+        return self.classes_.take(scores > 0 if scores.ndim == 1 else best_columns(scores))
 
     @available_if(_has_probability)
     @blockwise

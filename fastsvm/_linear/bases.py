@@ -15,7 +15,7 @@ from fastsvm._runtime.arrays import Floats, Indices, Matrix
 # Narrower rows have too few empty columns to be worth a search.
 _LEAST_WIDTH = 200
 # What a fit of one problem on the rows themselves spends on each entry, if it is an easy one.
-_CYCLES_PER_ENTRY = 64
+_CYCLES_PER_ENTRY = 48
 # Bytes have to be copied as floats for their products, and only this many are.
 _MOST_BYTES = 25e6
 

@@ -36,7 +36,10 @@ cdef class Cholesky:
         while not done:
             if inflation > 10:
                 raise FloatingPointError("The matrix is not finite and semidefinite.")
-            self.factor = by_rows(matrix.shape, matrix.__getitem__, monitor)
+            if self.n <= PANEL:
+                self.factor = np.array(matrix, np.float64, order="C")
+            else:
+                self.factor = by_rows(matrix.shape, matrix.__getitem__, monitor)
             with nogil:
                 for i in range(self.n):
                     self.factor[i, i] += shift + inflation * self.factor[i, i]

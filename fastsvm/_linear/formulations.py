@@ -77,9 +77,9 @@ def _one_vs_rest(
     n_classes = len(class_weight)
 
     def pose(task: int) -> tuple[Floats, Floats]:
-        own = np.arange(n_classes) == (1 if n_classes == 2 else task)
-        factors = np.where(own | (n_classes == 2), class_weight, 1.0)
-        return np.where(own, 1.0, -1.0).take(labels)[:, None], cost * factors.take(labels)
+        own = labels == (1 if n_classes == 2 else task)
+        factors = class_weight[labels] if n_classes == 2 else np.where(own, class_weight[task], 1.0)
+        return (2.0 * own - 1)[:, None], cost * factors
 
     loss = loops.BoxLoss(one_sided=True, squared=squared)
     return solve_all(X, Problems(loss, pose, 1 if n_classes == 2 else n_classes), settings)

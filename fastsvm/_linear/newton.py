@@ -139,14 +139,11 @@ class Newton:
 
     def _search(self, terms: loops.Terms, direction: Floats) -> tuple[float, float]:
         """Move along the direction. Return the step, and the decrease that the model predicted."""
-        descent, length = (
-            inner(self.dual_weights - self.weights, direction),
-            inner(direction, direction),
-        )
+        descent = inner(self.dual_weights - self.weights, direction)
         if not descent > 0:
             return 0.0, 0.0
         move = self.rows.multiply(terms.index, direction)
-        alpha = np.empty(move.shape)
+        alpha, length = np.empty(move.shape), inner(direction, direction)
 
         def rise(step: float) -> float:
             self.tracker.monitor.check()

@@ -54,30 +54,28 @@ class ZoneGram:
         self.matrix = np.zeros((self.rows.width, self.rows.width), dtype)
         self.cost = np.zeros(self.rows.n_rows)
         self.cost[problem.index] = problem.cost
-        self.members = np.zeros(self.rows.n_rows, dtype=bool)
-        self.n_removed = 0
+        self.zone, self.n_removed = problem.index[:0], 0
 
     def over(self, zone: Indices) -> Floats:
-        members = np.zeros(self.rows.n_rows, dtype=bool)
-        members[zone] = True
         if len(zone) * self.matrix.size / FLOPS_PER_CYCLE > _SMALL_GRAM:
-            leaving = np.flatnonzero(self.members > members)
-            entering = np.flatnonzero(members > self.members)
+            members, then = np.zeros((2, self.rows.n_rows), dtype=bool)
+            members[zone] = then[self.zone] = True
+            leaving, entering = np.flatnonzero(then > members), np.flatnonzero(members > then)
             self.n_removed += len(leaving)
             # Each removal leaves its rounding error behind, hence the second test.
             if len(leaving) + len(entering) < len(zone) and self.n_removed < 10 * len(zone):
                 self._change(entering, leaving)
-                self.members = members
+                self.zone = zone
                 return self.matrix
         self.matrix.fill(0.0)
         self._change(zone, zone[:0])
-        self.members, self.n_removed = members, 0
+        self.zone, self.n_removed = zone, 0
         return self.matrix
 
     def _change(self, entering: Indices, leaving: Indices) -> None:
-        for index, sign in ((entering, 1.0), (leaving, -1.0)):
-            if len(index):
-                loops.add_to_gram(self.rows, index, self.cost[index], sign, self.matrix)
+        loops.add_to_gram(self.rows, entering, self.cost[entering], 1.0, self.matrix)
+        if len(leaving):
+            loops.add_to_gram(self.rows, leaving, self.cost[leaving], -1.0, self.matrix)
 
 
 class NewtonSystem:
@@ -87,7 +85,8 @@ class NewtonSystem:
         self.problem, self.rows = problem, problem.rows
         self.n_outputs = problem.target.shape[1]
         self.factor_work = factor_work(self.n_outputs * self.rows.width)
-        self.iterative = True
+        most_work = self.factor_work + gram_work(self.rows, len(problem.index))
+        self.iterative = most_work > _MIN_CG_STEPS * _CG_OVERHEAD
         self.gram: ZoneGram | None = None
         self.step_work, self.n_cg_steps = 0.0, 0  # What the last direction cost.
 
@@ -96,14 +95,12 @@ class NewtonSystem:
     ) -> Floats:
         """Solve the equations for the zone that `alpha` has."""
         zone = self.problem.loss.zone(terms.target, alpha)
-        index, cost = terms.index[zone], terms.cost[zone]
+        index = terms.index[zone]
         faces = alpha[zone] < terms.target[zone] if self.n_outputs > 1 else None
-        product_work = 2 * len(zone) * self.rows.mean_entries + 8 * gradient.size + _CG_OVERHEAD
-        # Most of G carries over from one step to the next.
-        affordable = (self.factor_work + gram_work(self.rows, len(zone)) / 4) / product_work
-        if self.iterative and affordable > _MIN_CG_STEPS:
-            max_steps = int(min(affordable, _MAX_CG_STEPS))
-            direction, n_steps = self._iterate(index, cost / softness, faces, gradient, max_steps)
+        if self.iterative and (budget := self._cg_budget(len(zone))):
+            max_steps, product_work = budget
+            cost = terms.cost[zone] / softness
+            direction, n_steps = self._iterate(index, cost, faces, gradient, max_steps)
             self.step_work, self.n_cg_steps = n_steps * product_work, n_steps
             if n_steps < max_steps or self.factor_work == math.inf:
                 return direction
@@ -112,9 +109,17 @@ class NewtonSystem:
             self.gram = self.gram or ZoneGram(self.problem, self._gram_dtype())
             matrix = self.gram.over(index)
         else:
-            matrix = self._joint_gram(index, cost, faces)
+            matrix = self._joint_gram(index, terms.cost[zone], faces)
         self.step_work, self.n_cg_steps = self.factor_work, 0
         return factorise(self.rows, matrix, softness).solve(-softness * gradient)
+
+    def _cg_budget(self, n_rows: int) -> tuple[int, float] | None:
+        """The steps that cost as much as a factorisation, and the work of one. None if too few."""
+        size = self.n_outputs * self.rows.width
+        product_work = 2 * n_rows * self.rows.mean_entries + 8 * size + _CG_OVERHEAD
+        # Most of G carries over from one step to the next.
+        n_steps = (self.factor_work + gram_work(self.rows, n_rows) / 4) / product_work
+        return (int(min(n_steps, _MAX_CG_STEPS)), product_work) if n_steps > _MIN_CG_STEPS else None
 
     def _gram_dtype(self) -> DTypeLike:
         """float32 if that is faster and G's error is small beside the least eigenvalue.
