@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -81,9 +81,13 @@ def _openblas_setting(path: Path) -> _Setting:
     describe.restype = ctypes.c_char_p
     built_for = re.search(rb"MAX_THREADS=(\d+)", describe())
     callers = int(built_for[1]) if built_for else _USUAL_CALLERS
+    setting = _Setting(function("get_num_threads"), function("set_num_threads"), False, callers)
     if function("get_parallel")() == _WITH_OPENMP and hasattr(library, "omp_set_num_threads"):
-        return _Setting(library.omp_get_max_threads, library.omp_set_num_threads, True, callers)
-    return _Setting(function("get_num_threads"), function("set_num_threads"), False, callers)
+        setting = _Setting(library.omp_get_max_threads, library.omp_set_num_threads, True, callers)
+    if hasattr(library, "blas_memory_alloc"):
+        size = _WHEEL_BUFFER if path.name.startswith("libscipy_openblas") else _LARGEST_BUFFER
+        setting.reserve = partial(_reserve_buffers, library, size, callers)
+    return setting
 
 
 def _bundled_openblas() -> set[Path]:
