@@ -8,11 +8,11 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.extmath import safe_sparse_dot
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data, without_wide_floats
 
 from fastsvm._estimators.base import BaseSVM
 from fastsvm._estimators.parameters import BOOLEAN, COMMON_RULES, POSITIVE, integer, one_of
-from fastsvm._estimators.validation import as_csr, check_samples
+from fastsvm._estimators.validation import as_csr, check_samples, without_wide_floats
 from fastsvm._linear.driver import LinearModel, LinearSettings, Start
 from fastsvm._linear.scores import linear_scores
 from fastsvm._linear.tracker import LinearStop
@@ -150,10 +150,10 @@ class BaseLinearSVM(LinearSolverSVM):
 
     def _samples(self, X: Any) -> Matrix:
         """The training rows, checked. Bytes stay as they are."""
-        if type(X) is np.ndarray and X.ndim == 2 and X.dtype.char in "Bb?":
+        if type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.dtype.char in "Bb?":
             check_samples(self, X[:1], reset=True)
             return np.ascontiguousarray(X)
-        return check_samples(self, X, reset=True)
+        return check_samples(self, without_wide_floats(X), reset=True)
 
     def _scores(self, X: Any) -> Floats:
         if not self.__sklearn_is_fitted__():

@@ -188,9 +188,9 @@ def test_prediction_refuses_a_broken_sparse_matrix(part, value, n_classes):
 
 
 @every_model
-@pytest.mark.parametrize("dtype", [np.uint8, np.int8, bool])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, bool, np.int16])
 @pytest.mark.parametrize("shape", [(200, 20), (20, 400)], ids=str)
-def test_bytes_give_the_model_of_their_values(model, dtype, shape):
+def test_small_integers_give_the_model_of_their_values(model, dtype, shape):
     rng = np.random.default_rng(0)
     X = rng.integers(-2 if dtype is np.int8 else 0, 3, shape).astype(dtype)
     y, model = rng.integers(3, size=len(X)), variant(model, intercept_scaling=0.3, tol=1e-8)

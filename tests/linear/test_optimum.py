@@ -214,13 +214,13 @@ def test_l1_min_c_is_where_the_first_weight_appears(n_classes, options):
         assert (model.coef_.any() or np.any(model.intercept_)) != empty
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if name != "l1"])
+@every_model
 @pytest.mark.parametrize("data", ["tall", "sparse"])
 @pytest.mark.parametrize(("x_unit", "y_unit"), [(1e-6, 1e-9), (1e5, 1e7)])
 def test_a_change_of_units_gives_the_same_model(name, data, x_unit, y_unit):
     X, y = dataset(name) if data == "tall" else dataset(name, 100, 300, density=0.05)
     X, plain = X if data == "tall" else sp.csr_array(X), make(name)
-    scaled = make(name, intercept_scaling=x_unit, C=x_unit**-2)
+    scaled = make(name, intercept_scaling=x_unit, C=x_unit ** (-1 if name == "l1" else -2))
     if isinstance(plain, LinearSVC):
         y_unit = 1
     else:

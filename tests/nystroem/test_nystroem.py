@@ -245,3 +245,21 @@ def test_dask_is_not_imported(tmp_path):
         "sys.exit('dask' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True, cwd=tmp_path)
+
+
+@pytest.mark.parametrize("cache_size", [STREAMED, 200])
+@pytest.mark.parametrize("unit", [1e-9, 1e7])
+def test_a_change_of_units_gives_the_same_model(unit, cache_size):
+    X, y = make_friedman1(800, random_state=0)
+    plain = NystroemSVR(n_components=30, cache_size=cache_size).fit(X, y)
+    scaled = clone(plain).set_params(C=unit, epsilon=0.1 * unit).fit(unit * X, unit * y)
+    assert_allclose(scaled.predict(unit * X) / unit, plain.predict(X), atol=0.02)
+
+
+@pytest.mark.parametrize("cache_size", [STREAMED, 200])
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_a_kernel_that_is_nearly_constant_still_gets_its_weights(loss, cache_size):
+    X, y = classes()
+    model = NystroemSVC(n_components=30, gamma=1e-8, loss=loss, cache_size=cache_size)
+    expected = clone(model).set_params(tol=1e-12).fit(X, y).decision_function(X)
+    assert np.std(model.fit(X, y).decision_function(X) - expected) < 0.03 * np.std(expected)
