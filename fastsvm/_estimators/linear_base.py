@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.extmath import safe_sparse_dot
-from sklearn.utils.validation import check_is_fitted, validate_data, without_wide_floats
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastsvm._estimators.base import BaseSVM
 from fastsvm._estimators.parameters import BOOLEAN, COMMON_RULES, POSITIVE, integer, one_of
