@@ -44,7 +44,8 @@ class LinearExpansion(Expansion):
 
         def piece(index: int, worker: int) -> None:
             rows = slice(index * height, (index + 1) * height)
-            np.matmul(self.coef, X[rows].astype(np.float64, copy=False).T, out=values[:, rows])
+            # Unlike matmul, dot lets go of the GIL for a small result too.
+            values[:, rows] = np.dot(self.coef, X[rows].astype(np.float64, copy=False).T)
 
         with single_blas_thread():
             run_tasks(piece, -(-n // height), n_threads, monitor)
