@@ -55,10 +55,11 @@ class Repeats(NamedTuple):
         before = _sums_before(weights, columns)
         coefs = []
         for C, model in zip(task.Cs, models, strict=True):
-            unit, merged = _unit_bound(task, model, C, classes), model.dual_coef[:, columns]
+            merged = model.dual_coef[:, columns]
             if np.inf == C:
                 coefs.append(np.where(before > 0, 0, merged))
                 continue
+            unit = _unit_bound(task, model, C, rows)
             bound, left = unit * weights, np.abs(merged) - unit * before
             slack = np.where(before > 0, _ROUNDING * bound, 0)
             coefs.append(
@@ -92,11 +93,13 @@ def _sums_before(weights: Floats, kinds: Indices) -> Floats:
     return np.where(rank > 0, np.roll(sums, 1), 0)
 
 
-def _unit_bound(task: Task, model: KernelModel, C: float, classes: Indices) -> Any:
-    """The bound of a coefficient whose row has weight one."""
+def _unit_bound(task: Task, model: KernelModel, C: float, rows: Indices) -> Any:
+    """The bounds that the coefficients of these rows would have with a weight of one."""
+    if task.machine == "multilabel":
+        return C * np.take_along_axis(task.label_weights, task.targets[:, rows].astype(np.intp), 1)
     if task.machine != "classifier" or task.nu is None:
         return C
-    lines = np.arange(task.n_classes - 1)[:, None]
+    classes, lines = task.targets[rows], np.arange(task.n_classes - 1)[:, None]
     return np.abs(model.factors)[pair_index(classes, lines + (lines >= classes), task.n_classes)]
 
 

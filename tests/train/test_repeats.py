@@ -58,6 +58,14 @@ def test_probabilities_paths_and_warm_starts_are_unchanged(monkeypatch):
     assert_allclose(scores, unmerged(monkeypatch, search, X, y).cv_results_["mean_test_score"])
 
 
+@pytest.mark.parametrize("class_weight", ["balanced", {0: 3, 1: 0.5}])
+def test_each_label_keeps_its_class_weights(class_weight):
+    X, y = table("SVC")
+    Y, model = y[:, None] == np.unique(y), fastsvm.SVC(class_weight=class_weight, tol=1e-7)
+    expected = [model.fit(X, column).decision_function(X) for column in Y.T]
+    assert_allclose(model.fit(X, Y).decision_function(X).T, expected, atol=1e-5)
+
+
 def test_a_hard_margin_keeps_one_row_of_each_kind():
     X = np.random.default_rng(0).normal(size=(40, 3)).repeat(30, axis=0)
     model = fastsvm.SVC(C=np.inf).fit(X, X[:, 0] > 0)
