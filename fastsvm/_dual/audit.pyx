@@ -39,13 +39,14 @@ cdef class Auditor:
     def coarsest(self, const double[::1] linear, const double[:, ::1] bound):
         """Up to how many times float32's errors the entries describe nearly the same problem, so
         that corrections converge."""
-        cdef double squares = 0, largest = 0, low = INFINITY, high = -INFINITY
+        cdef double squares = 0, bounds = 0, n_bounded = 0, low = INFINITY, high = -INFINITY
         cdef Py_ssize_t n = self.samples.shape[0], t
         for t in range(n):
             squares += self.error_scale[self.samples[t]] ** 2
-            largest = max(largest, bound[0, t], bound[1, t])
+            bounds += max(bound[0, t], bound[1, t])
+            n_bounded += max(bound[0, t], bound[1, t]) > 0
             low, high = min(low, linear[t]), max(high, linear[t])
-        return FLOAT32_REACH * (high - low or 1) / (largest * squares / n)
+        return FLOAT32_REACH * (high - low or 1) / (bounds / max(n_bounded, 1) * squares / n)
 
     def correct(self, Variables variables not None, double tol, bint backwards, bint resumes):
         """Replace the doubtful products by exact ones. `rate` can only rise.

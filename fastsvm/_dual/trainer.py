@@ -28,6 +28,7 @@ SMALL = 200
 # more is nearly free.
 TARGET, SMALL_TARGET = 0.8, 0.1
 _MAX_CORRECTIONS = 3
+_WIDE_ALLOWANCE = 64
 # C=inf is solved with a finite bound: the one at which the margin would be lost in rounding.
 _HARD_MARGIN_REACH = 1e16
 MAX_RANK = 2000
@@ -159,7 +160,8 @@ class Trainer:
         if n <= SMALL or not self.matrix.allows_float32:
             return self.exact
         coarsest = self.auditor.coarsest(problem.linear, problem.bound)
-        if not coarsest > 1:
+        # Rows with many more features than there are rows seldom get coefficients near C.
+        if not coarsest > (1 / _WIDE_ALLOWANCE if self.matrix.row_length > 2 * n else 1):
             return self.exact
         if rows and rows.coarseness <= (1 if self._fits_cache(n) else coarsest):
             return self.rounded

@@ -99,7 +99,13 @@ ctypedef struct KernelLoops:
     SumTerms sum_terms
     ApplyFunction apply_function
     AddRows add_rows
-    double (*dot_row)(const DenseRows* source, Py_ssize_t row, const double* vector) noexcept nogil
+    double (*sum_row)(
+        Term term, const DenseRows* source, Py_ssize_t row, Py_ssize_t first, Py_ssize_t n,
+        const double* vector,
+    ) noexcept nogil
+    void (*add_row)(
+        const DenseRows* source, Py_ssize_t row, double weight, double* vector
+    ) noexcept nogil
     Moments (*measure_row)(const DenseRows* source, Py_ssize_t row, double level) noexcept nogil
     Rounding (*round_row)(
         const DenseRows* source, Py_ssize_t row, double step, int16_t* out

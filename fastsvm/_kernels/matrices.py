@@ -55,6 +55,11 @@ def _is_better_sparse(kernel: Kernel, X: Matrix) -> bool:
     return bool(np.all(np.abs(full[0]) <= 10 * np.ptp(full, axis=0)))
 
 
+def _largest(values: Floats) -> float:
+    """Or NaN. On a few values `argmax` takes a quarter of the time of `max`."""
+    return values.item(values.argmax()) if len(values) else 0.0
+
+
 def _stored(X: Matrix, sparse: bool) -> Matrix:
     if sp.issparse(X):
         return X if sparse else X.toarray()
@@ -160,13 +165,13 @@ class FormulaMatrix(KernelMatrix):
         if isinstance(self.samples, DenseSamples):
             rough_mean, level = self.samples.rough_mean()
             if kernel.ignores_shifts or (kernel.is_linear and balanced):
-                self.origin, self.samples = rough_mean, DenseSamples(X, rough_mean)
-                self.centre = rough_mean if kernel.is_linear else None
+                self.origin[:] = rough_mean  # The samples read it from there.
+                self.centre = self.origin if kernel.is_linear else None
             self.norms, mean, variance = self.samples.measure(level, n_threads)
             moments = lambda: (mean, variance)  # noqa: E731
         else:
             self.norms = self.samples.squared_norms()
-        self.row_length, longest = self.samples.mean_length, float(self.norms.max(initial=0))
+        self.row_length, longest = self.samples.mean_length, _largest(self.norms)
         with np.errstate(over="ignore", invalid="ignore"):
             self.gamma = resolve_gamma(kernel.gamma, len(self.norms), self.n_features, moments)
             self.kernel = kernel = Kernel(kernel.name, self.gamma, kernel.degree, kernel.coef0)
@@ -176,7 +181,7 @@ class FormulaMatrix(KernelMatrix):
             self.method = evaluator_type(kernel, self.samples, term_by_term=bool(cancels))
             self.subtracts_norms = self.method in (ProductEvaluator, IndexedEvaluator)
             self.error_scale = kernel.error_scale(self.norms, subtracts_norms=self.subtracts_norms)
-            largest = float(self.error_scale.max(initial=0))
+            largest = _largest(self.error_scale)
         if not math.isfinite(largest):
             raise ValueError(OVERFLOW)
         if kernel.is_linear:

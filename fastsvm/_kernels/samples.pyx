@@ -5,7 +5,15 @@ from libc.math cimport fabs
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
-from fastsvm._kernels.loops cimport KernelLoops, Moments, Packed, Rounding, loops_table, real
+from fastsvm._kernels.loops cimport (
+    PRODUCT,
+    KernelLoops,
+    Moments,
+    Packed,
+    Rounding,
+    loops_table,
+    real,
+)
 from fastsvm._runtime.prefetch cimport prefetch
 from fastsvm._runtime.thread_pool cimport parallel_for
 
@@ -144,17 +152,10 @@ cdef class DenseSamples(Samples):
         (single_loops if single else loops).pack_rows(&self.source, rows, first, &out, out.values)
 
     cdef void add_to(self, Py_ssize_t row, double weight, double* vector) noexcept nogil:
-        cdef Py_ssize_t d = self.n_features, f
-        cdef const double* centre = self.source.centre
-        if self.source.is_double:
-            for f in range(d):
-                vector[f] += weight * ((<const double*>self.source.values)[row * d + f] - centre[f])
-        else:
-            for f in range(d):
-                vector[f] += weight * ((<const float*>self.source.values)[row * d + f] - centre[f])
+        loops.add_row(&self.source, row, weight, vector)
 
     cdef double dot(self, Py_ssize_t row, const double* vector) noexcept nogil:
-        return loops.dot_row(&self.source, row, vector)
+        return loops.sum_row(PRODUCT, &self.source, row, 0, self.n_features, vector)
 
 
 @cython.final

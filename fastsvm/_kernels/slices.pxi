@@ -7,6 +7,8 @@ cdef Py_ssize_t SLICED_TILE_BYTES = 2048
 # A part has at least this many features, which also bounds the parts' memory by a quarter of X's.
 cdef Py_ssize_t LEAST_PART = 2048, MOST_PARTS = 32
 cdef Py_ssize_t LONGEST_SLICE = 1024, SLICE_ROWS = 24
+# Up to this many rows are summed against the columns where they lie, which saves a panel.
+cdef Py_ssize_t FEW_ROWS = 4
 
 
 cdef struct SlicedTile:
@@ -27,6 +29,8 @@ cdef bint sum_slices(
     cdef Py_ssize_t size = self.itemsize, n = space.n, n_parts = 1
     cdef Py_ssize_t width = min(round_up(n, self.strip), self.tile_width)
     cdef Py_ssize_t depth = min(PANEL_BYTES // (width * size), LONGEST_SLICE) // 16 * 16
+    if m <= FEW_ROWS and size == 8:
+        width, depth = 0, 4 * LONGEST_SLICE // round_up(m, 2)
     while n_parts < MOST_PARTS and 2 * n_parts * LEAST_PART <= self.n_lines:
         n_parts *= 2
     cdef int n_threads = threads_for((m + 16.0) * n * self.n_lines / 32, self.n_threads)
@@ -66,7 +70,11 @@ cdef void sum_part(
     cdef Packed rows, panel
     while feature < stop and not self.monitor.aborted():
         depth, column = min(tile.depth, stop - feature), 0
-        while column < tile.n:
+        if tile.width == 0:
+            rows = Packed(row_room, NULL, NULL, tile.m, depth)
+            self.rows.pack(tile.rows, feature, rows, False)
+            sum_in_place(self, tile, rows, feature, feature > first, <double*>out)
+        while tile.width and column < tile.n:
             panel = self.packed_at(panel_room, min(tile.width, tile.n - column), tile.width, depth)
             self.pack_panel(tile.columns + column, feature, panel, row_room)
             row = 0
@@ -81,6 +89,20 @@ cdef void sum_part(
                 row += SLICE_ROWS
             column += tile.width
         feature += depth
+
+
+cdef void sum_in_place(
+    DenseEvaluator self, SlicedTile* tile, Packed rows, Py_ssize_t feature, bint adds, double* out
+) noexcept nogil:
+    cdef Py_ssize_t c, r
+    cdef double total
+    for c in range(tile.n):
+        for r in range(rows.n):
+            total = self.loops.sum_row(
+                self.formula.term, &self.columns.source, tile.columns[c], feature, rows.n_lines,
+                <double*>rows.values + r * rows.n_lines,
+            )
+            out[r * tile.stride + c] = out[r * tile.stride + c] + total if adds else total
 
 
 cdef void add_parts(const SlicedTile* tile, real* out) noexcept nogil:

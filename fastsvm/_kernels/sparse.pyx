@@ -26,12 +26,13 @@ from fastsvm._kernels.loops cimport (
 )
 from fastsvm._kernels.samples cimport Csr, Samples, SparseSamples
 
-# With this few features, counting them costs more than making every one a line.
-cdef Py_ssize_t ALL_LINES = 160
+# With this few features, counting them costs more than making every one a line, if the lines
+# take no more than this much memory.
+cdef Py_ssize_t ALL_LINES = 320, ALL_LINES_BYTES = 16 << 20
 # Rows that have less than this share of the features, as texts do.
 cdef double WIDE = 0.02
 # Summing this much of a line takes about as long as one entry of a list.
-cdef Py_ssize_t BYTES_PER_ENTRY = 72
+cdef Py_ssize_t BYTES_PER_ENTRY = 144
 
 cdef enum:
     # For each feature: 0 if no loaded column has it, 1 + its line in the panel, or -1 - its list.
@@ -74,6 +75,7 @@ cdef class IndexedEvaluator(SparseEvaluator):
 
     terms = ("product", "squared_difference", "absolute_difference", "chi_squared")
     cdef const double[::1] row_norms, column_norms
+    cdef PanelRows whole_rows
 
     def __init__(self, kernel, rows, columns, single, n_threads, monitor):
         SparseEvaluator.__init__(self, kernel, rows, columns, single, n_threads, monitor)
@@ -94,7 +96,44 @@ cdef class IndexedEvaluator(SparseEvaluator):
         return 0
 
     cdef bint load_rows(self, Workspace* rows) noexcept nogil:
+        if self.rows.n_features <= ALL_LINES and not self.copy_whole(rows):
+            return False
         return self.formula.term == PRODUCT or self.load_norms(&self.row_norms[0], rows)
+
+    cdef bint has_all_lines(self, Workspace* space) noexcept nogil:
+        cdef Py_ssize_t d = self.columns.n_features
+        return d <= ALL_LINES and d * space.n * self.itemsize <= ALL_LINES_BYTES
+
+    cdef bint copy_whole(self, Workspace* rows) noexcept nogil:
+        """Where every feature is a line, the rows need not be split again for each tile."""
+        cdef Csr csr = self.rows.csr
+        cdef Py_ssize_t size, n = 0, r, k
+        if not self.reserve_parts(rows, rows.samples, rows.n, &size):
+            return False
+        cdef char* values = rows.buffers[ROW_PARTS].data
+        cdef int32_t* lines = <int32_t*>(values + size * self.itemsize)
+        cdef Py_ssize_t* starts = <Py_ssize_t*>rows.buffers[ROW_STARTS].data
+        starts[0] = 0
+        for r in range(rows.n):
+            for k in range(csr.starts[rows.samples[r]], csr.starts[rows.samples[r] + 1]):
+                write(values, n, self.itemsize, csr.values[k])
+                lines[n] = csr.features[k]
+                n += 1
+            starts[r + 1] = n
+        self.whole_rows = PanelRows(rows.n, values, lines, starts)
+        return True
+
+    cdef bint reserve_parts(
+        self, Workspace* space, const Py_ssize_t* rows, Py_ssize_t n_rows, Py_ssize_t* n_entries
+    ) noexcept nogil:
+        cdef Py_ssize_t r
+        n_entries[0] = 1
+        for r in range(n_rows):
+            n_entries[0] += self.rows.csr.starts[rows[r] + 1] - self.rows.csr.starts[rows[r]]
+        return (
+            reserve(&space.buffers[ROW_PARTS], n_entries[0] * (sizeof(Entry) + 12))
+            and reserve(&space.buffers[ROW_STARTS], 2 * (n_rows + 1) * sizeof(Py_ssize_t))
+        )
 
     cdef bint load_norms(self, const double* norms, Workspace* space) noexcept nogil:
         cdef Py_ssize_t size = round_up(space.n, ROW_PADDING) * self.itemsize, c
@@ -135,7 +174,7 @@ cdef class IndexedEvaluator(SparseEvaluator):
         if not reserve(&space.buffers[LISTS], (min(n_entries + ALL_LINES, d) + 2) * sizeof(List)):
             return False
         lists = <List*>space.buffers[LISTS].data
-        if d <= ALL_LINES:
+        if self.has_all_lines(space):
             for feature in range(d):
                 lists[1 + feature].feature, places[feature] = feature, space.n + ROW_PADDING
             lists[0].stop = 1 + d
@@ -178,15 +217,14 @@ cdef class IndexedEvaluator(SparseEvaluator):
         self, Workspace* space, Py_ssize_t first, Py_ssize_t n_rows, char* out, Py_ssize_t stride
     ) noexcept nogil:
         cdef const Py_ssize_t* rows = self.loaded_rows.samples + first
-        cdef Py_ssize_t n_entries = 1, r
-        for r in range(n_rows):
-            n_entries += self.rows.csr.starts[rows[r] + 1] - self.rows.csr.starts[rows[r]]
-        if not (
-            reserve(&space.buffers[ROW_PARTS], n_entries * (sizeof(Entry) + 12))
-            and reserve(&space.buffers[ROW_STARTS], 2 * (n_rows + 1) * sizeof(Py_ssize_t))
-        ):
+        cdef Py_ssize_t n_entries
+        cdef PanelRows part = self.whole_rows
+        if self.has_all_lines(space):
+            part.n_rows, part.starts = n_rows, part.starts + first
+            self.loops.sum_terms(self.formula.term, &part, &space.panel, False, out, stride)
+        elif not self.reserve_parts(space, rows, n_rows, &n_entries):
             return False
-        if self.itemsize == 4:
+        elif self.itemsize == 4:
             sum_overlaps(self, space, rows, n_rows, n_entries, <float*>out, stride)
         else:
             sum_overlaps(self, space, rows, n_rows, n_entries, <double*>out, stride)

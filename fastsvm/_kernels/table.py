@@ -49,7 +49,7 @@ class Kernel(NamedTuple):
 
     def diagonal(self, norms: Floats) -> Floats:
         """k(x, x) for rows with these squared norms."""
-        sums = norms if self.term == "product" else np.zeros_like(norms)
+        sums = norms if self.term == "product" else np.zeros(norms.shape)
         if self.function == "identity":
             return sums
         if self.function == "decay":

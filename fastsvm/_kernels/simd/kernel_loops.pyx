@@ -120,10 +120,8 @@ cdef inline real two_to_the(real x, bint less_one) noexcept nogil:
         x = x if x > <float>-60 else <float>-60
         shifted = x + <float>12583039.0  # 1.5 * 2**23 + 127: leaves k + 127 in the low bits.
         r = x - (shifted - <float>12583039.0)
-        r2 = r * r
-        p = <float>0.00133908634 + <float>0.000154531629 * r
-        p = <float>0.0555035711 + <float>0.00961808256 * r + p * r2
-        p = <float>0.693147188 + <float>0.240226508 * r + p * r2
+        p = <float>0.00961808256 + (<float>0.00133908634 + <float>0.000154531629 * r) * r
+        p = <float>0.693147188 + (<float>0.240226508 + (<float>0.0555035711 + p * r) * r) * r
         memcpy(&bits32, &shifted, 4)
         bits32 <<= 23
         memcpy(&scale, &bits32, 4)
@@ -222,7 +220,8 @@ cdef void add_rows(
 
 cdef object export(KernelLoops* table, const real* precision):
     table.strip, table.product_strip = strip_of(precision), strip_of(precision) * BLOCK_VECTORS // 8
-    table.dot_row, table.measure_row, table.round_row = dot_row, measure_row, round_row
+    table.sum_row, table.measure_row, table.round_row = sum_row, measure_row, round_row
+    table.add_row = add_row
     # The table declares void pointers where these functions take typed ones.
     table.pack_rows = <PackRows>pack_rows[real]
     table.transpose = <Transpose>transpose[real]

@@ -17,30 +17,63 @@ cdef inline const char* address(const DenseRows* source, Py_ssize_t row) noexcep
     return <const char*>source.values + row * source.n_features * (8 if source.is_double else 4)
 
 
-cdef inline double centred_dot(
-    const stored* row, const double* centre, const double* vector, Py_ssize_t n
+cdef inline double sum_along(
+    Term term, const stored* row, const double* centre, const double* vector, Py_ssize_t n
 ) noexcept nogil:
     cdef double sums[STRIP_DOUBLES]
     cdef double total = 0
-    cdef Py_ssize_t start = 0, lane
+    cdef Py_ssize_t start = 0, lane, f
     if n >= STRIP_DOUBLES:
         for lane in range(STRIP_DOUBLES):
             sums[lane] = 0
         while start + STRIP_DOUBLES <= n:
             for lane in range(STRIP_DOUBLES):
-                sums[lane] += (row[start + lane] - centre[start + lane]) * vector[start + lane]
+                f = start + lane
+                sums[lane] += term_value(term, row[f] - centre[f], vector[f])
             start += STRIP_DOUBLES
         total = add_lanes(sums)
-    for lane in range(start, n):
-        total += (row[lane] - centre[lane]) * vector[lane]
+    for f in range(start, n):
+        total += term_value(term, row[f] - centre[f], vector[f])
     return total
 
 
-cdef double dot_row(const DenseRows* source, Py_ssize_t row, const double* vector) noexcept nogil:
-    cdef Py_ssize_t d = source.n_features
+cdef inline double sum_row_terms(
+    Term term, const DenseRows* source, Py_ssize_t row, Py_ssize_t first, Py_ssize_t n,
+    const double* vector,
+) noexcept nogil:
+    cdef const double* centre = source.centre + first
     if source.is_double:
-        return centred_dot(<const double*>address(source, row), source.centre, vector, d)
-    return centred_dot(<const float*>address(source, row), source.centre, vector, d)
+        return sum_along(term, <const double*>address(source, row) + first, centre, vector, n)
+    return sum_along(term, <const float*>address(source, row) + first, centre, vector, n)
+
+
+cdef double sum_row(
+    Term term, const DenseRows* source, Py_ssize_t row, Py_ssize_t first, Py_ssize_t n,
+    const double* vector,
+) noexcept nogil:
+    """The sum of terms between a vector and n features of a centred row, from `first` on."""
+    if term == PRODUCT:
+        return sum_row_terms(PRODUCT, source, row, first, n, vector)
+    if term == SQUARED_DIFFERENCE:
+        return sum_row_terms(SQUARED_DIFFERENCE, source, row, first, n, vector)
+    if term == ABSOLUTE_DIFFERENCE:
+        return sum_row_terms(ABSOLUTE_DIFFERENCE, source, row, first, n, vector)
+    return sum_row_terms(CHI_SQUARED, source, row, first, n, vector)
+
+
+cdef void add_row(
+    const DenseRows* source, Py_ssize_t row, double weight, double* vector
+) noexcept nogil:
+    cdef const double* centre = source.centre
+    cdef const double* doubles = <const double*>address(source, row)
+    cdef const float* floats = <const float*>address(source, row)
+    cdef Py_ssize_t f
+    if source.is_double:
+        for f in range(source.n_features):
+            vector[f] += weight * (doubles[f] - centre[f])
+    else:
+        for f in range(source.n_features):
+            vector[f] += weight * (floats[f] - centre[f])
 
 
 cdef inline real add_lanes(real* sums) noexcept nogil:
