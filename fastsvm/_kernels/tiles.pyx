@@ -167,7 +167,7 @@ cdef class TiledEvaluator(Evaluator):
     ) except -1 nogil:
         if not same_columns:
             self.fix_columns(columns, n)
-        self.fill_rows(row, 1, out, 0)
+        self.fill_rows(row, 1, out, round_up(n, ROW_PADDING))
         return self.monitor.raise_if_aborted()
 
     cdef int add_product(

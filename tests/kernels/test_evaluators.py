@@ -32,7 +32,9 @@ def make_gram(method, kernel, A, B, single):
 
 
 @pytest.mark.parametrize("single", [False, True])
-@pytest.mark.parametrize(("m", "n", "d"), [(1, 1, 1), (37, 300, 9), (70, 131, 400), (27, 19, 4100), (3, 9, 4100)])
+@pytest.mark.parametrize(
+    ("m", "n", "d"), [(1, 1, 1), (37, 300, 9), (70, 131, 400), (27, 19, 4100), (3, 9, 4100)]
+)
 @pytest.mark.parametrize(("method", "name"), CASES)
 def test_blocks_and_products_match_numpy(method, name, m, n, d, single):
     random = np.random.default_rng(0)
