@@ -32,7 +32,8 @@ cdef class ActiveSet:
     cdef void restart(self) noexcept nogil
     cdef bint is_settled(self, Py_ssize_t t) noexcept nogil
     cdef int shrink(self) except -1 nogil
-    cdef int restore(self) except -1 nogil
+    cdef int narrow(self, const char* marks) except -1 nogil
+    cdef int restore(self, Py_ssize_t n_levels) except -1 nogil
     cdef int cache_all(self) except -1 nogil
     cdef void add_rows(
         self, void** rows, const double* weights, Py_ssize_t n_rows, Py_ssize_t n, double* totals

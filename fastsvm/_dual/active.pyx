@@ -65,13 +65,17 @@ cdef class ActiveSet:
 
     cdef int shrink(self) except -1 nogil:
         """Set the settled variables aside, if there are enough of them."""
+        return self.narrow(NULL)
+
+    cdef int narrow(self, const char* marks) except -1 nogil:
+        """`shrink`, but keeping the variables with `marks` if there are any."""
         cdef Py_ssize_t n_kept = 0, n_settled = 0, k
         cdef bint settled
         require(reserve(&self.scratch, 3 * self.n * sizeof(Py_ssize_t)))
         cdef Py_ssize_t* kept = <Py_ssize_t*>self.scratch.data
         cdef Py_ssize_t* aside = kept + self.n
         for k in range(self.n):
-            settled = self.is_settled(self.order[k])
+            settled = not marks[self.order[k]] if marks else self.is_settled(self.order[k])
             kept[n_kept], aside[n_settled] = k, self.order[k]
             n_kept += not settled
             n_settled += settled
@@ -96,15 +100,20 @@ cdef class ActiveSet:
             self.cache.clear(n_kept, self.evaluator.itemsize)
         return 0
 
-    cdef int restore(self) except -1 nogil:
-        """Bring each shrunk batch up to date from what has moved since, and make all active."""
+    cdef int restore(self, Py_ssize_t n_levels) except -1 nogil:
+        """Undo all but the first `n_levels` shrinkings, bringing each batch up to date from what
+        has moved since."""
         cdef Py_ssize_t n = self.variables.n, level, first, size, n_moved, k, t
         require(reserve(&self.scratch, n * (2 * sizeof(double) + sizeof(Py_ssize_t))))
         cdef double* change = <double*>self.scratch.data
         cdef double* steps = change + n
         cdef Py_ssize_t* moved = <Py_ssize_t*>(steps + n)
         cdef Snapshot* snapshot = <Snapshot*>self.snapshots.data
-        for level in range(1, self.n_levels + 1):
+        if n_levels == self.n_levels:
+            return 0
+        for level in range(1, n_levels + 1):
+            snapshot += self.level_size[level]
+        for level in range(n_levels + 1, self.n_levels + 1):
             first, n_moved = self.level_size[level], 0
             size = self.level_size[level - 1] - first
             for k in range(first):
@@ -119,7 +128,10 @@ cdef class ActiveSet:
             )
             for k in range(size):
                 self.variables.product[self.order[first + k]] += change[k]
-        self.restart()
+        self.n, self.n_levels = self.level_size[n_levels], n_levels
+        self.cache.clear(self.n, self.evaluator.itemsize)
+        if n_levels == 0:
+            self.restart()
         return 0
 
     cdef int cache_all(self) except -1 nogil:

@@ -27,6 +27,10 @@ cdef double WIDE_BLOCK = 1.0 / 12
 cdef double ROUND_GOAL = 0.1, CHEAP_ROUND_GOAL = 0.3, SHORT_ROUND_GOAL = 1e-4, SHORT_ROW = 256
 # It also ends after this many steps for each member, so that a stale block is replaced.
 cdef Py_ssize_t STEPS_PER_MEMBER = 20
+# A focus has one part in this many of the columns that make a round trip. Its rounds end when its
+# gap is this share of the whole gap, or after this many steps for each member.
+cdef Py_ssize_t FOCUS_PARTS = 2, STEPS_PER_FOCUSED = 4
+cdef double FOCUS_GOAL = 0.5
 # The last round aims under tol, for its own rounding. Float64 needs little room, and where it
 # stops then hardly depends on where rounds end.
 cdef double FLOAT32_AIM = 0.9, FLOAT64_AIM = 0.999
@@ -50,6 +54,11 @@ cdef bint should_shrink(ActiveSet active, Py_ssize_t n_iter) noexcept nogil:
     )
 
 
+cdef bint has_latency(ActiveSet active) noexcept nogil:
+    """Whether a product with all the active variables is a round trip."""
+    return 0 < active.evaluator.costs.latent_from <= active.n
+
+
 cdef Py_ssize_t block_size(ActiveSet active, Py_ssize_t n_bytes) noexcept nogil:
     """Room for the free variables and as many again."""
     cdef Py_ssize_t least = max(CHEAP_BLOCK, active.n // ACTIVE_PER_MEMBER)
@@ -62,6 +71,7 @@ cdef bint should_cache(ActiveSet active, Py_ssize_t n_iter) noexcept nogil:
     """Cheaper rows are cached only once they are being used again, and if the free ones fit."""
     return active.is_costly or (
         active.evaluator.costs.entry > CHEAP_ENTRY
+        and not active.evaluator.costs.latent_from
         and n_iter > active.n
         and active.variables.n_free <= active.cache.capacity
     )

@@ -25,7 +25,7 @@ cdef class Solver:
     cdef public Py_ssize_t n_iter
     cdef public Py_ssize_t task
     cdef ActiveSet active
-    cdef WorkingSet working_set
+    cdef WorkingSet working_set, focus
     cdef Block block
     cdef RowCache cache
     cdef Py_ssize_t block_bytes, n_moved
@@ -44,4 +44,5 @@ cdef class Solver:
     cpdef double noise(self) noexcept nogil
     cdef int measure_scale(self) except -1 nogil
     cdef int report(self, double tol) except -1 nogil
+    cdef Py_ssize_t run_focus(self, double tol, Py_ssize_t max_steps) except -1 nogil
     cdef Py_ssize_t run_round(self, double tol, Py_ssize_t max_steps) except -1 nogil

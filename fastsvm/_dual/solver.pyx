@@ -59,7 +59,11 @@ cdef class Solver:
             raise ValueError("The problem has the wrong size for this solver.")
         self.active.variables = self.variables = Variables(samples.shape[0])
         self.active.sample_of, self.active.evaluator = samples, evaluator
-        self.active.is_costly = evaluator.costs.entry > COSTLY_ENTRY
+        cdef Py_ssize_t latent_from = evaluator.costs.latent_from
+        # A remote row is never cached, as it would have to travel.
+        self.active.is_costly = evaluator.costs.entry > COSTLY_ENTRY and not latent_from
+        if latent_from:
+            self.focus = WorkingSet(latent_from // FOCUS_PARTS, self.active.n_threads)
         self.active.restart()
 
     def pose(self, problem, const double[:, ::1] alpha not None):
@@ -146,10 +150,13 @@ cdef class Solver:
                 stop = PAUSED
             else:
                 self.report(tol * self.tightening)
-                stuck = self.run_round(tol * self.tightening, max_iter - self.n_iter) == 0
+                if has_latency(self.active):
+                    stuck = self.run_focus(tol * self.tightening, max_iter - self.n_iter) == 0
+                else:
+                    stuck = self.run_round(tol * self.tightening, max_iter - self.n_iter) == 0
                 continue
             if self.active.n_levels:
-                self.active.restore()
+                self.active.restore(0)
             elif may_snap and stop == CONVERGED and self.variables.snap_to_bounds(self.snapped):
                 self.move_to(&self.snapped[0, 0], &self.snapped[1, 0])
                 may_snap = False
@@ -197,6 +204,33 @@ cdef class Solver:
         cdef double closed = log(self.first_gap / self.gap) / log(self.first_gap / tol)
         self.active.monitor.set_progress(self.task, gathered + CLOSING * closed, self.gap)
         return self.active.monitor.raise_if_aborted()
+
+    cdef Py_ssize_t run_focus(self, double tol, Py_ssize_t max_steps) except -1 nogil:
+        """Many rounds for one round trip: shrink to a few thousand variables, chosen as a working
+        set is, and bring the others up to date once those have settled."""
+        if self.shrinking:
+            self.active.shrink()
+        if not has_latency(self.active):
+            return self.run_round(tol, max_steps)
+        cdef Py_ssize_t n_levels = self.active.n_levels, n_steps = 0, n_new = 1, k
+        cdef Py_ssize_t size = self.focus.members.shape[0]
+        cdef double goal = max(tol, FOCUS_GOAL * self.gap)
+        self.focus.choose(self.variables, &self.active.order[0], self.active.n, size, False)
+        for k in range(self.focus.n):
+            self.focus.steps[k] = self.variables.beta(self.focus.members[k])
+        self.other_work += PASS_CYCLES_PER_VARIABLE * self.active.n
+        self.active.narrow(self.focus.marks.data)
+        with gil:
+            (<object>self.active.evaluator).expect(np.asarray(self.active.samples)[:self.active.n])
+        max_steps = min(max_steps, STEPS_PER_FOCUSED * size)
+        while n_new and n_steps < max_steps and self.gap > goal:
+            n_new = self.run_round(tol, max_steps - n_steps)
+            n_steps += n_new
+            self.gap = self.variables.survey(&self.active.order[0], self.active.n)
+        self.active.restore(n_levels)
+        for k in range(self.focus.n):
+            self.focus.steps[k] -= self.variables.beta(self.focus.members[k])
+        return n_steps
 
     cdef Py_ssize_t run_round(self, double tol, Py_ssize_t max_steps) except -1 nogil:
         cdef Py_ssize_t size = block_size(self.active, self.block_bytes), n_steps, q, k

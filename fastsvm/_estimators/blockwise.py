@@ -7,6 +7,7 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -19,6 +20,25 @@ def is_dask_array(X: Any) -> bool:
     )
 
 
+def is_foreign_array(X: Any) -> bool:
+    """Whether X is another library's array, and scikit-learn is set to leave those in place."""
+    return (
+        not isinstance(X, np.ndarray)
+        and hasattr(X, "__dlpack__")
+        and hasattr(X, "device")
+        and get_config()["array_api_dispatch"]
+    )
+
+
+def on_host(values: Any) -> Any:
+    """Targets or weights, which are kept in this process even when X is not."""
+    if is_foreign_array(values):
+        from fastsvm._kernels.device import to_host
+
+        return to_host(values)
+    return values.compute() if is_dask_array(values) else values
+
+
 def whole_rows(X: Any) -> Any:
     """A Dask array whose blocks have all the columns."""
     if X.ndim != 2:
@@ -29,10 +49,14 @@ def whole_rows(X: Any) -> Any:
 
 
 def blockwise(method: _Method) -> _Method:
-    """Make `method(self, X)` return a lazy Dask array when X is one."""
+    """Make `method(self, X)` return a lazy Dask array when X is one, or answer on X's device."""
 
     @wraps(method)
     def wrapper(self: Any, X: Any) -> Any:
+        if type(X) is np.ndarray:
+            return method(self, X)
+        if is_foreign_array(X) and hasattr(self, "_answer_on_device"):
+            return self._answer_on_device(method.__name__, X)
         return _lazily(self, method.__name__, X) if is_dask_array(X) else method(self, X)
 
     return cast(_Method, wrapper)
@@ -58,7 +82,7 @@ def _score(metric: Callable[..., float], *columns: Any) -> float:
     """A metric needs lengths, which a Dask array may not know until it is computed."""
     if any(map(is_dask_array, columns)):
         columns = sys.modules["dask"].compute(*columns, traverse=False)
-    y, predicted, sample_weight = columns
+    y, predicted, sample_weight = map(on_host, columns)
     return metric(y, predicted, sample_weight=sample_weight)
 
 

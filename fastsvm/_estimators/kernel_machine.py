@@ -20,10 +20,13 @@ from fastsvm._dual.outcome import report
 from fastsvm._dual.problem import Outcomes
 from fastsvm._dual.trainer import Settings
 from fastsvm._estimators.base import KernelModelSVM
+from fastsvm._estimators.blockwise import on_host
 from fastsvm._estimators.callable_kernel import callable_matrix, count_rows, evaluate, take_rows
 from fastsvm._estimators.parameters import KERNEL_RULES
+from fastsvm._estimators.placement import answer_on_device, may_be_remote, placed
 from fastsvm._estimators.tunable_kernel import TunableKernel
-from fastsvm._estimators.validation import as_csr, check_samples, without_wide_floats
+from fastsvm._estimators.validation import as_csr, check_samples, check_sign, without_wide_floats
+from fastsvm._kernels.channel import RemoteMatrix, RemoteRows
 from fastsvm._kernels.matrices import FormulaMatrix, KernelMatrix, kernel_matrix
 from fastsvm._kernels.table import Kernel, needs_non_negative
 from fastsvm._model.model import KernelModel
@@ -76,6 +79,8 @@ class KernelMachine(KernelModelSVM):
     # keep giving LIBSVM's answers: "order", "like_libsvm", "any_width", "first_index", "sigma"
     # and "density_marks", each where it applies.
     _imported: Mapping[str, Any] = MappingProxyType({})
+
+    _answer_on_device = answer_on_device
 
     def _store_parameters(self, parameters: dict[str, Any]) -> None:
         self.__dict__.update(item for item in parameters.items() if item[0] != "self")
@@ -130,7 +135,14 @@ class KernelMachine(KernelModelSVM):
         return coef
 
     def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None, monitor: Monitor) -> str | None:
-        X = self._check_X(X, self.kernel, reset=True)
+        if not may_be_remote(X):
+            return self._fit_rows(X, y, sample_weight, monitor)
+        with placed(self, X, monitor) as rows:
+            return self._fit_rows(rows, on_host(y), on_host(sample_weight), monitor)
+
+    def _fit_rows(self, X: Any, y: Any, sample_weight: Any, monitor: Monitor) -> str | None:
+        if not isinstance(X, RemoteRows):
+            X = self._check_X(X, self.kernel, reset=True)
         task = self._task(X, y, sample_weight)
         if self.warm_start and self.__sklearn_is_fitted__():
             task = task.starting_from(self._model)
@@ -176,14 +188,15 @@ class KernelMachine(KernelModelSVM):
                 raise ValueError(
                     f"X has {X.shape[1]} columns, but training row {needed} is a support vector."
                 )
-        if needs_non_negative(kernel) and X.min() < 0:
-            raise ValueError(f"Negative values in data: the {kernel} kernel needs X >= 0.")
+        check_sign(kernel, X)
         return X
 
     def _kernel_matrix(self, X: Any) -> KernelMatrix:
         if callable(self.kernel):
             return callable_matrix(self.kernel, X)
         kernel = Kernel(self.kernel, self.gamma, int(self.degree), float(self.coef0))
+        if isinstance(X, RemoteRows):
+            return X.matrix(kernel)
         return kernel_matrix(
             kernel, X, balanced=self._balanced, n_threads=thread_count(self.n_jobs)
         )
@@ -203,9 +216,11 @@ class KernelMachine(KernelModelSVM):
         # Later changes to the parameters must not change a fitted model.
         self._kernel = clone(self.kernel) if hasattr(self.kernel, "get_params") else self.kernel
         self._degree, self._coef0 = int(self.degree), float(self.coef0)
-        self._gamma = matrix.gamma if isinstance(matrix, FormulaMatrix) else 0.0
+        self._gamma = getattr(matrix, "gamma", 0.0)
         self._support_rows = take_rows(X, support) if callable(self.kernel) else None
-        if not isinstance(matrix, FormulaMatrix):
+        if isinstance(X, RemoteRows):
+            X, support = X.take(support), np.arange(len(support))
+        if not isinstance(matrix, FormulaMatrix | RemoteMatrix):
             self.support_vectors_ = np.empty((0, 0))
         elif sp.issparse(X):
             self.support_vectors_, self.dual_coef_ = as_csr(X[support]), as_csr(self.dual_coef_)

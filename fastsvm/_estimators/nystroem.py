@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastsvm._estimators.blockwise import BlockwiseRegressor, blockwise
+from fastsvm._estimators.blockwise import BlockwiseRegressor, blockwise, on_host
 from fastsvm._estimators.docstrings import documented
 from fastsvm._estimators.linear_classifier import LinearClassifier
-from fastsvm._estimators.nystroem_base import NYSTROEM_RULES, BaseNystroem, gathered
+from fastsvm._estimators.nystroem_base import NYSTROEM_RULES, BaseNystroem
 from fastsvm._estimators.parameters import BOOLEAN, Rule, one_of
 from fastsvm._estimators.validation import check_targets, check_weights
 from fastsvm._linear.formulations import fit_regressor
@@ -85,8 +85,8 @@ class NystroemSVC(LinearClassifier, BaseNystroem):
 
     def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None, monitor: Monitor) -> str | None:
         source = self._source(X, monitor)
-        weights = check_weights(gathered(sample_weight), source.shape[0])
-        task = self._classification(X, gathered(y), weights, self.loss)
+        weights = check_weights(on_host(sample_weight), source.shape[0])
+        task = self._classification(X, on_host(y), weights, self.loss)
         features, feature_map = self._features(source, weights, monitor)
         return self._solve(partial(task.fit, features), feature_map, monitor)
 
@@ -156,8 +156,8 @@ class NystroemSVR(BlockwiseRegressor, BaseNystroem):
 
     def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None, monitor: Monitor) -> str | None:
         source = self._source(X, monitor)
-        y = check_targets(self, gathered(y), source.shape[0])
-        weights = check_weights(gathered(sample_weight), source.shape[0])
+        y = check_targets(self, on_host(y), source.shape[0])
+        weights = check_weights(on_host(sample_weight), source.shape[0])
         # The intercept is penalised, and without this an offset in y would change the fit.
         median = _weighted_median(y, weights)
         features, feature_map = self._features(source, weights, monitor)

@@ -22,12 +22,13 @@ from fastsvm._estimators.parameters import (
 )
 from fastsvm._estimators.validation import check_samples
 from fastsvm._kernels.gamma import resolve_gamma
+from fastsvm._kernels.moments import Moments, moments, pooled
 from fastsvm._kernels.table import Kernel, needs_non_negative
 from fastsvm._linear.streamed import BIAS, Stream
 from fastsvm._linear.tiled import TiledAlgebra
 from fastsvm._model.model import KernelModel
 from fastsvm._nystroem.feature_map import AnyKernel, FeatureMap
-from fastsvm._nystroem.landmarks import Moments, choose_landmarks, moments, pooled
+from fastsvm._nystroem.landmarks import choose_landmarks
 from fastsvm._nystroem.source import FeatureStream, LocalSource, Source, as_matrix
 from fastsvm._runtime.arrays import Floats, Matrix
 from fastsvm._runtime.parallel import single_blas_thread, thread_count
@@ -52,11 +53,6 @@ _LONG_ROW, _SHORT_ROW_CACHE, _LONG_ROW_CACHE = 100, 200, 1024
 # A fit holds several matrices of this number squared, which is then 3 GB each.
 _MOST_LANDMARKS = 20_000
 _BATCH_ENTRIES = 1 << 20
-
-
-def gathered(values: Any) -> Any:
-    """Targets or weights, which are kept in this process even when X is not."""
-    return values.compute() if is_dask_array(values) else values
 
 
 def _is_read_in_place(X: Any) -> bool:

@@ -15,6 +15,7 @@ from sklearn.utils import check_array, column_or_1d, compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import validate_data
 
+from fastsvm._kernels.table import needs_non_negative
 from fastsvm._runtime.arrays import Floats, Indices, Matrix
 from fastsvm._runtime.checks import all_finite, encode_small_labels
 from fastsvm._runtime.sparse import canonical_csr
@@ -39,6 +40,11 @@ def check_samples(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
         return X
     X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=_FLOATS, order="C")
     return X if sp.issparse(X) else np.require(np.asarray(X), requirements=("C", "A"))
+
+
+def check_sign(kernel: Any, X: Matrix) -> None:
+    if needs_non_negative(kernel) and X.min() < 0:
+        raise ValueError(f"Negative values in data: the {kernel} kernel needs X >= 0.")
 
 
 def without_wide_floats(X: Any) -> Any:

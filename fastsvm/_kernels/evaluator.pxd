@@ -8,6 +8,8 @@ cdef struct Costs:
     bint cheap_products  # A product takes one pass over the samples, however many rows it has.
     bint cheap_single_rows  # A row costs no more alone than in a block.
     bint needs_most_rows  # Fetching rows on demand will save little.
+    # A product with this many columns is a round trip. Zero if none is.
+    Py_ssize_t latent_from
     double n_entries  # Computed since the caller last set this to zero.
 
 

@@ -66,6 +66,17 @@ def _stored(X: Matrix, sparse: bool) -> Matrix:
     return sp.csr_array(compress(X), shape=X.shape) if sparse else X
 
 
+def cancels(kernel: Kernel, longest: float) -> bool:
+    """Whether distances from norms would lose too much, with squared norms of up to `longest`."""
+    reach = float(kernel.gamma) * kernel.sum_sizes(longest)
+    return bool(kernel.term != "product" and reach > _LARGEST_EXPANDED_NORM)
+
+
+def suits_float32(kernel: Kernel, largest_scale: float, longest: float) -> bool:
+    most = 100 if kernel.function == "decay" else 1e8
+    return bool(1e-8 < largest_scale < most and 1e-16 < longest < 1e16)
+
+
 class KernelMatrix:
     """K between the training rows."""
 
@@ -176,9 +187,8 @@ class FormulaMatrix(KernelMatrix):
             self.gamma = resolve_gamma(kernel.gamma, len(self.norms), self.n_features, moments)
             self.kernel = kernel = Kernel(kernel.name, self.gamma, kernel.degree, kernel.coef0)
             self.diagonal = kernel.diagonal(self.norms)
-            reach = self.gamma * kernel.sum_sizes(longest)
-            cancels = kernel.term != "product" and reach > _LARGEST_EXPANDED_NORM
-            self.method = evaluator_type(kernel, self.samples, term_by_term=bool(cancels))
+            term_by_term = cancels(kernel, longest)
+            self.method = evaluator_type(kernel, self.samples, term_by_term=term_by_term)
             self.subtracts_norms = self.method in (ProductEvaluator, IndexedEvaluator)
             self.error_scale = kernel.error_scale(self.norms, subtracts_norms=self.subtracts_norms)
             largest = _largest(self.error_scale)
@@ -186,11 +196,8 @@ class FormulaMatrix(KernelMatrix):
             raise ValueError(OVERFLOW)
         if kernel.is_linear:
             self.rank = self.X.shape[1]
-        self.allows_float32 = (
-            self.method is not MergedEvaluator
-            and 1e-8 < largest < (100 if kernel.function == "decay" else 1e8)
-            and 1e-16 < longest < 1e16
-        )
+        is_merged = self.method is MergedEvaluator
+        self.allows_float32 = not is_merged and suits_float32(kernel, largest, longest)
 
     def view(self, X: Matrix, n_threads: int = 1) -> Samples:
         """Other rows, stored and centred as these are."""

@@ -49,13 +49,16 @@ class Kernel(NamedTuple):
 
     def diagonal(self, norms: Floats) -> Floats:
         """k(x, x) for rows with these squared norms."""
-        sums = norms if self.term == "product" else np.zeros(norms.shape)
+        return self.apply(norms if self.term == "product" else np.zeros(norms.shape))
+
+    def apply(self, sums: Any, xp: Any = np) -> Any:
+        """The function of these sums, which are arrays of the namespace `xp`."""
         if self.function == "identity":
             return sums
         if self.function == "decay":
-            return np.exp(-float(self.gamma) * sums)
+            return xp.exp(-float(self.gamma) * sums)
         argument = float(self.gamma) * sums + self.coef0
-        return argument**self.degree if self.function == "power" else np.tanh(argument)
+        return argument**self.degree if self.function == "power" else xp.tanh(argument)
 
     def sum_sizes(self, norms: Any) -> Any:
         """About how large the sums of rows with these squared norms get."""

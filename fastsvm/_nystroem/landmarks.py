@@ -1,8 +1,5 @@
 """Choosing the landmarks, and the default gamma, without holding all the rows at once."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 import numpy as np
 import scipy.sparse as sp
 
@@ -58,28 +55,3 @@ def _central_rows(points: Points, clustering: Clustering) -> Indices:
 def _is_wide_and_sparse(X: Matrix) -> bool:
     n_entries = np.count_nonzero(X.data if sp.issparse(X) else X)
     return bool(X.shape[1] > _WIDE and n_entries < _MOSTLY_ZERO * X.shape[0] * X.shape[1])
-
-
-class Moments(NamedTuple):
-    """Of all the entries of a block of rows."""
-
-    size: float
-    mean: float
-    spread: float  # The sum of squared deviations.
-
-
-def moments(X: Matrix) -> Moments:
-    values, size = X.data if sp.issparse(X) else X, float(X.shape[0]) * X.shape[1]
-    with np.errstate(over="ignore", invalid="ignore"):
-        mean = values.sum(dtype=np.float64) / size
-        deviations = np.subtract(values, mean, dtype=np.float64)
-        spread = np.square(deviations, out=deviations).sum() + (size - values.size) * mean * mean
-    return Moments(size, mean, spread)
-
-
-def pooled(blocks: Sequence[Moments]) -> tuple[float, float]:
-    """The mean and the variance of all the entries."""
-    sizes, means, spreads = np.array(blocks).T
-    with np.errstate(over="ignore", invalid="ignore"):
-        mean = np.average(means, weights=sizes)
-        return mean, (spreads + sizes * (means - mean) ** 2).sum() / sizes.sum()

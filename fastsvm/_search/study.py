@@ -25,6 +25,12 @@ class Study:
     keep_models: bool
     config: dict[str, Any]  # scikit-learn's.
 
+    def __sizeof__(self) -> int:
+        """Dask weighs this when it places tasks and spills to disk."""
+        from dask.sizeof import sizeof
+
+        return int(sizeof(vars(self.data)) + sizeof([split[:2] for split in self.splits]))
+
     @property
     def budget(self) -> float:
         """Bytes for the folds in progress and the tables of distances."""

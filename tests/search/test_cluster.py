@@ -121,3 +121,17 @@ def test_stacks_of_folds_give_the_local_bits(client):
     with joblib.parallel_config(backend="dask"):
         remote = values()
     assert_array_equal(remote, values())
+
+
+def test_dask_sees_the_size_of_the_data(client, monkeypatch):
+    scatter, sizes = client.scatter, []
+
+    def weigh(*arguments, **options):
+        [future] = scatter(*arguments, **options)
+        sizes.extend(client.nbytes([future.key], summary=False).values())
+        return [future]
+
+    monkeypatch.setattr(client, "scatter", weigh)
+    with joblib.parallel_config(backend="dask"):
+        GridSearchCV(SVC(), {"C": [1, 2]}, cv=2).fit(X, y)
+    assert X.nbytes < max(sizes) < 1.2 * X.nbytes
