@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 import fastsvm
 from fastsvm._dual.trainer import Trainer
 from fastsvm._kernels.matrices import FormulaMatrix
-from fastsvm._kernels.rounding import RoundedRows
+from fastsvm._kernels.rounding import RoundedRows, find_grid
 from fastsvm._kernels.samples import MULTIPLIES_PAIRS
 from fastsvm._kernels.table import Kernel
 from fastsvm._model import formula
@@ -15,7 +15,7 @@ from fastsvm._runtime.threads import Monitor
 from judge import assert_optimal, kernel_matrix
 from problems import make
 
-pytestmark = pytest.mark.skipif(not MULTIPLIES_PAIRS, reason="This CPU gains nothing from rounding")
+needs_pairs = pytest.mark.skipif(not MULTIPLIES_PAIRS, reason="This CPU gains nothing from rounding")
 
 N, D = 700, 151
 
@@ -57,7 +57,8 @@ def test_every_entry_is_within_its_bound(data, name):
     X, _ = problem(data)
     vectors, queries = X[:600], X[600:]
     matrix = FormulaMatrix(Kernel(name, "scale", 4, 0.5), vectors, balanced=False)
-    rounded = matrix.rounded(2)
+    grid = find_grid(matrix.kernel, vectors, matrix.origin)
+    rounded = RoundedRows(matrix.kernel, vectors, *grid, 2)
     view = rounded.view(queries, 2)
     evaluator = rounded.evaluator(True, 2, Monitor(), columns=view)
     errors = evaluator.block(np.arange(600), np.arange(100)) - kernel_matrix(
@@ -71,6 +72,7 @@ def test_every_entry_is_within_its_bound(data, name):
 @pytest.mark.parametrize(
     ("data", "low", "high"), [("pixels", 0, 1), ("normal", 10, 100), ("nearly pixels", 1e9, np.inf)]
 )
+@needs_pairs
 def test_pixels_lose_nothing_and_uneven_rounding_is_noticed(data, low, high):
     matrix = FormulaMatrix(Kernel("rbf", "scale"), problem(data)[0], balanced=True)
     assert low <= matrix.rounded(1).coarseness <= high
@@ -93,6 +95,7 @@ def rounded_fits(monkeypatch):
 @pytest.mark.parametrize(("C", "tol"), [(10, 1e-3), (1, 1e-6)])
 @pytest.mark.parametrize("name", ["SVC", "SVR", "OneClassSVM"])
 @pytest.mark.parametrize("data", DATA)
+@needs_pairs
 def test_tol_holds_in_float64(rounded_fits, data, name, C, tol):
     X, y = problem(data)
     y = y > 0 if name == "SVC" else y
@@ -101,6 +104,7 @@ def test_tol_holds_in_float64(rounded_fits, data, name, C, tol):
         assert rounded_fits == [data != "nearly pixels"]
 
 
+@needs_pairs
 def test_a_large_c_chooses_finer_entries_at_the_start(rounded_fits):
     X, y = problem("normal")
     assert_optimal(fastsvm.SVC(C=1000, cache_size=1).fit(X, y > 0), X, y > 0)
@@ -110,6 +114,7 @@ def test_a_large_c_chooses_finer_entries_at_the_start(rounded_fits):
 @pytest.mark.parametrize("kernel", ["rbf", "poly"])
 @pytest.mark.parametrize("n_classes", [2, 12])
 @pytest.mark.parametrize("data", DATA)
+@needs_pairs
 def test_labels_are_those_of_float64_beside_the_boundary(monkeypatch, data, n_classes, kernel):
     X, y = problem(data, 1000)
     y = np.random.default_rng(1).integers(n_classes, size=len(X))

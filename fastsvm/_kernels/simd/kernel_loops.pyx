@@ -110,42 +110,39 @@ cdef inline real two_to_the(real x, bint less_one) noexcept nogil:
     """2**x, or 2**x - 1, for x <= 0, to about one rounding error.
 
     With x = k + r and |r| <= 1/2, the integer k goes into the exponent bits and 2**r - 1 is a
-    polynomial (interpolated at Chebyshev points), summed in pairs to shorten its chain of
-    dependent steps. x is clamped so that no product of results is subnormal, which is slow.
+    polynomial (interpolated at Chebyshev points). x is clamped so that no product of results is
+    subnormal, which is slow.
     """
-    cdef real shifted, r, r2, r4, p, scale, one = 1
-    cdef uint32_t bits32
-    cdef uint64_t bits64
+    cdef real shifted, r, r2, p, power, one = 1
+    cdef uint32_t bits32, exponent32
+    cdef uint64_t bits64, exponent64
     if real is float:
         x = x if x > <float>-60 else <float>-60
-        shifted = x + <float>12583039.0  # 1.5 * 2**23 + 127: leaves k + 127 in the low bits.
-        r = x - (shifted - <float>12583039.0)
+        shifted = x + <float>12582912.0  # 1.5 * 2**23: leaves k in the low bits.
+        r = x - (shifted - <float>12582912.0)
         p = <float>0.00961808256 + (<float>0.00133908634 + <float>0.000154531629 * r) * r
         p = <float>0.693147188 + (<float>0.240226508 + (<float>0.0555035711 + p * r) * r) * r
-        memcpy(&bits32, &shifted, 4)
-        bits32 <<= 23
-        memcpy(&scale, &bits32, 4)
+        power = one if less_one else one + r * p
+        memcpy(&exponent32, &shifted, 4)
+        memcpy(&bits32, &power, 4)
+        bits32 += exponent32 << 23
+        memcpy(&power, &bits32, 4)
     else:
         x = x if x > -500 else -500
-        shifted = x + 6755399441056767.0  # 1.5 * 2**52 + 1023.
-        r = x - (shifted - 6755399441056767.0)
+        shifted = x + 6755399441055744.0  # 1.5 * 2**52.
+        r = x - (shifted - 6755399441055744.0)
         r2 = r * r
-        r4 = r2 * r2
         p = 1.0178062445845774e-07 + 7.072585949269223e-09 * r + 4.4549605981865186e-10 * r2
-        p = (
-            0.0013333558146416936 + 0.0001540353044173605 * r
-            + (1.525273382983612e-05 + 1.321544258792169e-06 * r) * r2
-            + p * r4
-        )
-        p = (
-            0.6931471805599453 + 0.24022650695910097 * r
-            + (0.0555041086648216 + 0.009618129107606888 * r) * r2
-            + p * r4
-        )
-        memcpy(&bits64, &shifted, 8)
-        bits64 <<= 52
-        memcpy(&scale, &bits64, 8)
-    return (scale * r) * p + (scale - one if less_one else scale)
+        p = 1.525273382983612e-05 + 1.321544258792169e-06 * r + p * r2
+        p = 0.0013333558146416936 + 0.0001540353044173605 * r + p * r2
+        p = 0.0555041086648216 + 0.009618129107606888 * r + p * r2
+        p = 0.6931471805599453 + 0.24022650695910097 * r + p * r2
+        power = one if less_one else one + r * p
+        memcpy(&exponent64, &shifted, 8)
+        memcpy(&bits64, &power, 8)
+        bits64 += exponent64 << 52
+        memcpy(&power, &bits64, 8)
+    return (power * r) * p + (power - one) if less_one else power
 
 
 cdef inline void apply_power(const Formula* formula, real* values, Py_ssize_t n) noexcept nogil:
