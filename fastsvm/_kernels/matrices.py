@@ -27,10 +27,12 @@ from fastsvm._kernels.symmetry import symmetric_part
 from fastsvm._kernels.table import Kernel
 from fastsvm._kernels.tiles import FormulaEvaluator
 from fastsvm._runtime.arrays import Floats, Indices, Matrix
+from fastsvm._runtime.simd import INSTRUCTION_SET
 from fastsvm._runtime.threads import Monitor
 
 # With fewer non-zeros than this share, the sparse loops are faster on rows of this length or more.
-_SPARSE_SHARE, _SHORTEST_SPARSE = 0.15, 80
+# They wait for memory, so wider vectors gain them less.
+_SPARSE_SHARE, _SHORTEST_SPARSE = 0.15 if INSTRUCTION_SET == "avx512" else 0.3, 80
 # Expanding a distance into norms loses about gamma * |x|^2 rounding errors.
 _LARGEST_EXPANDED_NORM = 1e5
 # Rounding a row takes as long as it saves in about a hundred entries. With short rows the product

@@ -15,7 +15,9 @@ from fastsvm._runtime.threads import Monitor
 from judge import assert_optimal, kernel_matrix
 from problems import make
 
-needs_pairs = pytest.mark.skipif(not MULTIPLIES_PAIRS, reason="This CPU gains nothing from rounding")
+needs_pairs = pytest.mark.skipif(
+    not MULTIPLIES_PAIRS, reason="This CPU gains nothing from rounding"
+)
 
 N, D = 700, 151
 
