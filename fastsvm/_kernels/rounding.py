@@ -1,6 +1,7 @@
 """Rows rounded to 16-bit integers, whose products take little over half as long as float32's."""
 
 import numpy as np
+import scipy.sparse as sp
 
 from fastsvm._kernels.dense import ProductEvaluator
 from fastsvm._kernels.samples import RoundedSamples, Samples
@@ -54,7 +55,7 @@ class RoundedRows:
         """
         assert isinstance(queries, RoundedSamples)
         own, kernel, scale = self.samples, self.kernel, self.error_scale
-        errors = kernel.float32_errors(queries.norms, queries.mean_length, subtracts_norms=True)
+        errors = self._float32_errors(queries)
         if kernel.term == "product" and kernel.function != "decay":
             # By the Cauchy-Schwarz inequality.
             degree = max(kernel.degree, 1) if kernel.function == "power" else 1
@@ -66,6 +67,29 @@ class RoundedRows:
             steepest = (2 * float(kernel.gamma) / np.e) ** 0.5  # Of exp(-gamma r^2) against r.
             return errors + steepest * (queries.moves / scale.min() + (own.moves / scale).max())
         return np.full_like(errors, np.inf)
+
+    def estimate(
+        self, weights: Floats, queries: Samples, n_threads: int, monitor: Monitor
+    ) -> tuple[Floats, Floats]:
+        """weights @ K[:, queries] and bounds on its errors, for an RBF kernel.
+
+        Moving two rows by a / sqrt(gamma) changes their entry k by about 2 a k sqrt(-log k) at
+        most. That is concave in k, so by Jensen's inequality the mean entry bounds the sum.
+        """
+        assert isinstance(queries, RoundedSamples)
+        sizes, rows = np.abs(weights), np.arange(len(weights))
+        by_sign = sp.csr_array((sizes, 1 * (weights < 0), np.r_[rows, len(rows)]), (len(rows), 2))
+        evaluator = self.evaluator(True, n_threads, monitor, columns=queries)
+        plus, minus = evaluator.product(rows, np.arange(queries.n_samples), by_sign)
+        arithmetic = (sizes * self.error_scale).sum() * self._float32_errors(queries)
+        mean = np.clip((plus + minus + arithmetic) / sizes.sum(), 1e-300, np.exp(-0.5))
+        a = float(self.kernel.gamma) ** 0.5 * (queries.moves + self.samples.moves.max())
+        # The last factor covers the higher orders, for entries down to the least of 2**-60.
+        rounding = sizes.sum() * (2 * a * mean * np.sqrt(-np.log(mean)) + a**2) * np.exp(13 * a)
+        return plus - minus, arithmetic + rounding
+
+    def _float32_errors(self, queries: RoundedSamples) -> Floats:
+        return self.kernel.float32_errors(queries.norms, queries.mean_length, subtracts_norms=True)
 
     def evaluator(
         self,

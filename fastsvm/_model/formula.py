@@ -27,7 +27,7 @@ _MOST_WEIGHTS_PER_VECTOR = 8
 # With fewer kernel values than this, an estimate saves less than its error bound costs.
 _FEWEST_TO_ESTIMATE = 1 << 17
 # Rounding the vectors pays from this many queries, if no more than this share go on to float64.
-_FEWEST_TO_ROUND, _MOST_DOUBTFUL, _TRIAL_QUERIES = 500, 0.15, 64
+_FEWEST_TO_ROUND, _MOST_DOUBTFUL, _TRIAL_QUERIES = 500, 0.22, 64
 
 Source: TypeAlias = FormulaMatrix | RoundedRows
 
@@ -87,6 +87,10 @@ class FormulaExpansion(Expansion):
             if source not in self._sizes:
                 self._sizes[source] = self.coefficients.weigh_sizes(source.error_scale)
             errors = self._sizes[source], source.query_errors(queries, n_threads)
+        if errors and isinstance(source, RoundedRows) and self._is_one_rbf_sum():
+            sums, bounds = source.estimate(self.dual_coef[0], queries, n_threads, monitor)
+            errors = np.ones(1), np.fmin(bounds, errors[0] * errors[1])
+            return outputs.vote_on_values(sums + intercept[:, None], ranks, errors, n_threads)
         if n > FEW and self._tile_weights is not None:
             values = self._sums(queries, source, n_threads, monitor)
             values += intercept[:, None]
@@ -98,6 +102,10 @@ class FormulaExpansion(Expansion):
                 self.coefficients, kernel, intercept, ranks, part, n_threads
             )
         return labels
+
+    def _is_one_rbf_sum(self) -> bool:
+        term, function = self.kernel.term, self.kernel.function
+        return self.n_outputs == 1 and (term, function) == ("squared_difference", "decay")
 
     def self_similarity(self, X: Any) -> Floats:
         return self.matrix.kernel.diagonal(self.matrix.view(X).squared_norms())

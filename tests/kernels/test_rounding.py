@@ -71,6 +71,23 @@ def test_every_entry_is_within_its_bound(data, name):
     assert np.median(bounds / np.outer(rounded.error_scale, rounded.error_scale[:100])) < 1e-2
 
 
+@pytest.mark.parametrize("reach", [0.01, 1, 8])
+@pytest.mark.parametrize("data", DATA)
+def test_a_sum_is_within_its_bound_even_if_all_its_errors_have_one_sign(data, reach):
+    X, _ = problem(data)
+    kernel = Kernel("rbf", reach / X.var(axis=0).sum())
+    rounded = RoundedRows(
+        kernel, X[:600], *find_grid(kernel, X[:600], X.mean(axis=0, dtype=float)), 1
+    )
+    queries, K = rounded.view(X[600:], 1), kernel_matrix("rbf", X[:600], X[600:], kernel.gamma)
+    evaluator = rounded.evaluator(True, 1, Monitor(), columns=queries)
+    errors = evaluator.block(np.arange(600), np.arange(100)) - K
+    for query in range(0, 100, 25):
+        weights = np.sign(errors[:, query]) * np.linspace(0.1, 2, 600)
+        sums, bounds = rounded.estimate(weights, queries, 1, Monitor())
+        assert np.all(np.abs(sums - weights @ K) <= bounds)
+
+
 @pytest.mark.parametrize(
     ("data", "low", "high"), [("pixels", 0, 1), ("normal", 10, 100), ("nearly pixels", 1e9, np.inf)]
 )
