@@ -78,7 +78,8 @@ def _converted(model: Any, is_svm: Callable[[Any], bool], convert: Callable[[Any
 
 def _sparse_arrays(source: KernelModel) -> tuple[Any, Any]:
     """scikit-learn reads `data` alone, so it needs every coefficient stored, and 32-bit indices."""
-    vectors, (n_rows, n_vectors) = sp.csr_matrix(source.vectors), source.dual_coef.shape
+    vectors = sp.csr_matrix(source.vectors, dtype=np.float64)
+    n_rows, n_vectors = source.dual_coef.shape
     vectors.indices, vectors.indptr = (
         a.astype(np.int32) for a in (vectors.indices, vectors.indptr)
     )

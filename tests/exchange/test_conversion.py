@@ -57,6 +57,16 @@ def test_kernel_machines_move_both_ways(name, kernel, blobs):
         assert_allclose(exported.coef_, ours.coef_, atol=1e-8)
 
 
+@pytest.mark.parametrize("convert", [np.asarray, sp.csr_matrix])
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_vectors_that_are_stored_in_float32_are_exported_whole(dtype, convert, blobs):
+    X = convert((3 * blobs[0]).astype(dtype))
+    ours = fastsvm.SVC().fit(X, blobs[1])
+    assert_same_answers(to_sklearn(ours), ours, X)
+    fastsvm.io.save_libsvm_model(ours, file := io.StringIO())
+    assert_same_answers(fastsvm.io.load_libsvm_model(io.StringIO(file.getvalue())), ours, X)
+
+
 @pytest.mark.parametrize("name", ["LinearSVC", "LinearSVR"])
 @pytest.mark.parametrize("fit_intercept", [False, True])
 def test_linear_machines_move_both_ways(name, fit_intercept, blobs):
