@@ -212,6 +212,11 @@ class Trainer:
                 if self._holds_in_float64():
                     return Stop.CONVERGED
                 n_corrections += 1
+                if n_corrections == 2 and self._rounded_rows and self.evaluator is self.rounded:
+                    # Rows that nearly repeat take large steps at each correction, and so err anew.
+                    alpha, n_corrections = self.alpha, 0
+                    self._restart(self.fast)
+                    solver.pose(self.problem, alpha)
                 if n_corrections == 2 * _MAX_CORRECTIONS:
                     return Stop.STALLED
                 if n_corrections == _MAX_CORRECTIONS:

@@ -38,6 +38,7 @@ DATA = {
     "normal": lambda X, random: X,
     "outliers": _with_outliers,
     "repeated": lambda X, random: X[random.integers(len(X) // 6, size=len(X))],
+    "nearly repeated": lambda X, random: X[random.integers(60, size=len(X))] + 1e-5 * X,
     "badly scaled": lambda X, random: X * np.geomspace(1, 1e-6, D) + 3,
     # Every feature rounds the same way, and the sums are as large as they can be.
     "two values": lambda X, random: np.where(X > 0, 1.0, -1.0) * (1 + random.random((len(X), 1))),
