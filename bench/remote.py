@@ -44,7 +44,6 @@ def timed(model: SVC, X: Any, y: np.ndarray) -> float:
 
 
 def on_dask(X: np.ndarray, y: np.ndarray, n_workers: int) -> tuple[SVC, float, dict[str, str]]:
-    """The client's process also runs the scheduler, so its share includes that."""
     import dask.array as da
     import distributed
     from dask.sizeof import sizeof
@@ -58,6 +57,11 @@ def on_dask(X: np.ndarray, y: np.ndarray, n_workers: int) -> tuple[SVC, float, d
         sizes.append(sum(map(sizeof, [*answers, *sent[:1], *(sent[1] if sent[1:] else ())])))
         return answers
 
+    def cpu_seconds() -> np.ndarray:
+        """The scheduler runs on this process's event loop, as does the client's messaging."""
+        loop, workers = client.run_on_scheduler(time.thread_time), client.run(time.process_time)
+        return np.array([time.process_time(), loop, sum(workers.values())])
+
     options: Any = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
@@ -70,13 +74,13 @@ def on_dask(X: np.ndarray, y: np.ndarray, n_workers: int) -> tuple[SVC, float, d
         for module in ("fastsvm._estimators.placement", "fastsvm._kernels.cluster"):
             client.run(partial(exec, f"import {module}", {}))
         ClusterRows.run = counting
-        before = time.process_time(), sum(client.run(time.process_time).values())
+        before = cpu_seconds()
         seconds = timed(model := SVC(n_jobs=n_workers), rows, y)
-        here = time.process_time() - before[0]
-        there = sum(client.run(time.process_time).values()) - before[1]
+        here, loop, there = cpu_seconds() - before
         ClusterRows.run = run
     figures = {
-        "Client CPU (s)": _figure(here),
+        "Client CPU (s)": _figure(here - loop),
+        "Scheduler CPU (s)": _figure(loop),
         "Workers' CPU (s)": _figure(there),
         "Round trips": str(len(sizes)),
         "Moved (MB)": _figure(sum(sizes) / 1e6),
