@@ -1,4 +1,7 @@
-"""Lazy prediction on Dask arrays. Dask is never imported here: a user who has such an array has."""
+"""Arrays that are elsewhere: lazy prediction on Dask's, and copies from a device.
+
+Dask is never imported here: a user who has such an array has.
+"""
 
 import copy
 import sys
@@ -30,13 +33,17 @@ def is_foreign_array(X: Any) -> bool:
     )
 
 
+def off_device(values: Any) -> Any:
+    if not is_foreign_array(values):
+        return values
+    from fastsvm._kernels.device import to_host
+
+    return to_host(values)
+
+
 def on_host(values: Any) -> Any:
     """Targets or weights, which are kept in this process even when X is not."""
-    if is_foreign_array(values):
-        from fastsvm._kernels.device import to_host
-
-        return to_host(values)
-    return values.compute() if is_dask_array(values) else values
+    return values.compute() if is_dask_array(values) else off_device(values)
 
 
 def whole_rows(X: Any) -> Any:
@@ -57,7 +64,9 @@ def blockwise(method: _Method) -> _Method:
             return method(self, X)
         if is_foreign_array(X) and hasattr(self, "_answer_on_device"):
             return self._answer_on_device(method.__name__, X)
-        return _lazily(self, method.__name__, X) if is_dask_array(X) else method(self, X)
+        if is_dask_array(X):
+            return _lazily(self, method.__name__, X)
+        return method(self, off_device(X))
 
     return cast(_Method, wrapper)
 

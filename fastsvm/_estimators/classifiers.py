@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state, column_or_1d
 from sklearn.utils.metaestimators import available_if
 
-from fastsvm._estimators.blockwise import BlockwiseClassifier, blockwise
+from fastsvm._estimators.blockwise import BlockwiseClassifier, blockwise, off_device
 from fastsvm._estimators.callable_kernel import count_rows, take_rows
 from fastsvm._estimators.docstrings import documented
 from fastsvm._estimators.kernel_machine import KernelMachine
@@ -163,7 +163,7 @@ class KernelClassifier(BlockwiseClassifier, KernelMachine):
                     f"y must be a matrix of 0 and 1 with {len(self.classes_)} columns."
                 )
             return np.maximum(1 - np.where(Y.T, values, -values), 0)
-        truth = column_or_1d(y)
+        truth = column_or_1d(off_device(y))
         check_length("y", truth, len(values))
         if not np.isin(truth, self.classes_).all():
             raise ValueError("y has labels that are not in classes_.")

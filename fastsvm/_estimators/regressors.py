@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from fastsvm._estimators.blockwise import BlockwiseRegressor, blockwise
+from fastsvm._estimators.blockwise import BlockwiseRegressor, blockwise, off_device
 from fastsvm._estimators.callable_kernel import count_rows
 from fastsvm._estimators.docstrings import documented
 from fastsvm._estimators.kernel_machine import KernelMachine
@@ -57,7 +57,7 @@ class KernelRegressor(BlockwiseRegressor, KernelMachine):
 
     def slack(self, X: Any, y: ArrayLike) -> Floats:
         """How far each target lies outside the tube: ``max(0, |y - predict(X)| - epsilon_)``."""
-        predictions = self.predict(X)
+        predictions = off_device(self.predict(X))
         targets = check_targets(self, y, len(predictions), multi_output=True)
         if targets.shape != predictions.shape:
             raise ValueError(f"y must have shape {predictions.shape}; got {targets.shape}.")

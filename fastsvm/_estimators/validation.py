@@ -15,6 +15,7 @@ from sklearn.utils import check_array, column_or_1d, compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import validate_data
 
+from fastsvm._estimators.blockwise import off_device
 from fastsvm._kernels.table import needs_non_negative
 from fastsvm._runtime.arrays import Floats, Indices, Matrix
 from fastsvm._runtime.checks import all_finite, encode_small_labels
@@ -38,6 +39,7 @@ def check_samples(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
         if reset:
             estimator.n_features_in_ = X.shape[1]
         return X
+    X = off_device(X)
     X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=_FLOATS, order="C")
     return X if sp.issparse(X) else np.require(np.asarray(X), requirements=("C", "A"))
 
@@ -102,7 +104,8 @@ def check_labels(estimator: BaseEstimator, y: Any, n_samples: int) -> tuple[NDAr
     if is_vector and len(y) == n_samples and (found := encode_small_labels(y)):
         return found
     if not (is_vector and y.dtype.kind in "iubU"):
-        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
+        y = column_or_1d(off_device(y), warn=True)
+        y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(y)
     check_length("y", y, n_samples)
     classes, labels = np.unique(y, return_inverse=True)
@@ -117,7 +120,7 @@ def as_indicator(y: Any, n_samples: int) -> NDArray[np.bool_] | None:
     """A row for each label, if y is a matrix of zeros and ones with several columns."""
     if (type(y) is np.ndarray and y.ndim == 1) or y is None or not is_multilabel(y):
         return None
-    Y = check_array(y, accept_sparse="csr", dtype=None, input_name="y")
+    Y = check_array(off_device(y), accept_sparse="csr", dtype=None, input_name="y")
     Y = Y.toarray() if sp.issparse(Y) else Y
     check_length("y", Y, n_samples)
     if not np.isin(Y, (0, 1)).all():
@@ -131,7 +134,7 @@ def check_targets(
     """Return finite targets: a vector, or with `multi_output` a matrix if y has several columns."""
     _require_targets(estimator, y)
     if not (_is_plain(y) and y.ndim == 1 and y.dtype == np.float64):
-        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        y = check_array(off_device(y), ensure_2d=False, dtype=np.float64, input_name="y")
         if not (multi_output and y.ndim == 2 and y.shape[1] > 1):
             y = column_or_1d(y, warn=not multi_output)
     check_length("y", y, n_samples)
@@ -145,7 +148,7 @@ def check_weights(sample_weight: ArrayLike | None, n_samples: int) -> Floats:
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_samples, sample_weight)
     weights = check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+        off_device(sample_weight), ensure_2d=False, dtype=np.float64, input_name="sample_weight"
     )
     if weights.ndim != 1:
         raise ValueError(f"sample_weight must be one-dimensional; got shape {weights.shape}.")

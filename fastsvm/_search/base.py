@@ -12,6 +12,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import process_routing
 
+from fastsvm._estimators.blockwise import off_device
 from fastsvm._estimators.parameters import BOOLEAN, Rule, check_parameters
 from fastsvm._search.engine import ENGINE_RULES, Request, evaluate
 from fastsvm._search.folds import Data, Split, splits_of
@@ -117,7 +118,7 @@ class SharingSearch:
         return super().fit(X, y, **params)  # type: ignore[misc]
 
     def _data_and_splits(self, X: Any, y: Any, params: dict[str, Any]) -> tuple[Data, LazySplits]:
-        X, y = indexable(X, y)
+        X, y = indexable(off_device(X), off_device(y))
         fit_params, score_params, split_params = self._route(dict(params))
         cv = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
         splits = cache(lambda: list(splits_of(cv, X, y, split_params)))

@@ -15,6 +15,7 @@ from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.parallel import Parallel, delayed
 
+from fastsvm._estimators.blockwise import off_device
 from fastsvm._estimators.callable_kernel import count_rows
 from fastsvm._estimators.parameters import NONE, Rule, check_parameters
 from fastsvm._search.dispatch import JOBS_PER_CORE
@@ -62,7 +63,7 @@ class Loop:
     def __init__(
         self, request: Request, X: Any, y: Any, groups: Any, cv: Any, params: dict[str, Any] | None
     ) -> None:
-        X, y, self.groups = indexable(X, y, groups)
+        X, y, self.groups = indexable(*map(off_device, (X, y, groups)))
         self.request, params = request, params or {}
         self.cv = model_selection.check_cv(cv, y, classifier=is_classifier(request.estimator))
         self.data = Data(X, y, params, {})

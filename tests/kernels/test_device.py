@@ -154,6 +154,18 @@ def test_rows_on_the_cpu_and_linear_kernels_use_the_compiled_loops(name, kernel,
     assert_array_equal(model.dual_coef_, SVC(kernel=kernel).fit(X, y).dual_coef_)
 
 
+def test_what_runs_on_the_host_takes_the_arrays_too(put):
+    X, y = problem_for("SVC", k=3)
+    for model in (SVC(), fastsvm.SVR()):
+        assert_allclose(model.fit(X, y).slack(put(X), put(y)), model.slack(X, y), atol=1e-9)
+    grid = fastsvm.GridSearchCV(SVC(), {"C": [1, 2]}, cv=2)
+    for model in (fastsvm.LinearSVC(), fastsvm.NystroemSVR(n_components=9), grid):
+        found = model.fit(put(X), put(y)).score(put(X), put(y))
+        assert found == pytest.approx(model.fit(X, y).score(X, y))
+    scores = fastsvm.cross_val_score(SVC(), put(X), put(y))
+    assert_array_equal(scores, fastsvm.cross_val_score(SVC(), X, y))
+
+
 def test_labels_that_are_words_stay_on_the_host(put):
     X, y = problem_for("SVC")
     model = SVC().fit(put(X), np.array(["no", "yes"])[y])
