@@ -8,6 +8,7 @@ if the extra norm is under tol. The model's vectors carry the scale, and give w 
 
 import math
 from collections.abc import Callable, Iterator
+from operator import itemgetter
 
 import numpy as np
 import scipy.sparse as sp
@@ -60,6 +61,7 @@ def refit(
     """Replace those of `models` that stalled. It is None if no hard margin was found."""
     X, centre = centred(matrix.X)
     sizes = _column_sizes(X)
+    best = [(_rank(model, model, task), model) for model in models or ()]
     for limit in _limits(task, tol, sizes):
         scales = limit / np.maximum(sizes, limit)
         if scales.min() == 1 and (matrix.centre is not None or not centre.any()):
@@ -69,9 +71,12 @@ def refit(
             found = fit(FormulaMatrix(matrix.kernel, scaled, balanced=False))
         except UnboundedError:
             continue
-        found = [_in_old_units(model, matrix, scaled, scales, centre, task, tol, C)
-                 for model, C in zip(found, task.Cs, strict=True)]  # fmt: skip
-        models = [min(pair, key=_rank) for pair in zip(models or found, found, strict=True)]
+        ranked = []
+        for solved, C in zip(found, task.Cs, strict=True):
+            model = _in_old_units(solved, matrix, scaled, scales, centre, task, tol, C)
+            ranked.append((_rank(model, solved, task), model))
+        best = [min(pair, key=itemgetter(0)) for pair in zip(best or ranked, ranked, strict=True)]
+        models = [model for _, model in best]
         if not any(worst_stop(model) for model in models):
             break
     return models
@@ -81,10 +86,16 @@ def worst_stop(model: KernelModel) -> float:
     return float(model.outcomes["stop"].max())
 
 
-def _rank(model: KernelModel) -> tuple[float, float]:
-    """Of two fits that both failed, the one with a lower objective is better."""
+def _rank(model: KernelModel, solved: KernelModel, task: Task) -> tuple[float, ...]:
+    """Of two fits that both failed, the one with a lower objective is better.
+
+    Without a C, a pair that a huge column separates has an objective that drowns the others'. A fit
+    that was `solved` in its own units then comes first, since all its pairs are sound models.
+    """
+    if worst_stop(model) < Stop.FAILED:
+        return (worst_stop(model),)
     objective = model.outcomes["duality_gap"] - model.outcomes["dual_objective"]
-    return worst_stop(model), float(objective.sum()) if worst_stop(model) == Stop.FAILED else 0
+    return worst_stop(model), worst_stop(solved) if _lacks_C(task) else 0, float(objective.sum())
 
 
 def _column_sizes(X: Matrix) -> Floats:

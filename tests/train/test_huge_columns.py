@@ -11,6 +11,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import model_selection
+from sklearn.exceptions import ConvergenceWarning
 
 import fastsvm
 from judge import dense
@@ -67,6 +68,16 @@ def test_nu_svc_and_a_hard_margin_take_a_column_of_timestamps():
         raw, mild = X * [1, 1, 1, 1e10] + [0, 0, 0, 1.7e12], X * [1, 1, 1, 300]
         expected = model.set_params(kernel="linear").fit(mild, y).decision_function(mild)
         assert_allclose(model.fit(raw, y).decision_function(raw), expected, atol=0.02)
+
+
+def test_a_pair_that_a_huge_column_separates_does_not_spoil_the_others():
+    random = np.random.default_rng(1)
+    X = random.normal(size=(300, 2))
+    y = np.digitize(X.sum(axis=1) + 0.3 * random.normal(size=300), [-1, 1])
+    raw, mild, model = X * [1, 1e8] + [0, 1.7e9], X * [1, 1e3], fastsvm.NuSVC(kernel="linear")
+    expected = model.fit(mild, y).predict(mild)
+    with pytest.warns(ConvergenceWarning, match="in 1 of 3 problems"):
+        assert_array_equal(model.fit(raw, y).predict(raw), expected)
 
 
 def test_a_timestamp_beside_thousands_of_sparse_columns():
