@@ -62,6 +62,8 @@ class Model:
             raise ValueError(
                 "A precomputed kernel has no values between the rows. Pass it as a function."
             )
+        if getattr(model, "_is_multilabel", False):
+            raise ValueError("A plot cannot show several labels: fit a model for each.")
         self.last = model
         if getattr(model, "decision_function_shape", None) == "ovr":
             self.by_pairs = copy.copy(model).set_params(decision_function_shape="ovo")

@@ -297,6 +297,7 @@ def test_the_legend_is_in_the_figure_and_covers_nothing(layout, slanted_ticks):
         ),
         (lambda: plot.epsilon_tube(SVR().fit(X[:, :1], X), X[:, :1], X), "one target"),
         (lambda: plot.epsilon_tube(SVC().fit(X, y), X, y), "not a regressor"),
+        (lambda: plot.decision_boundary(SVC().fit(X, np.c_[y, y]), X, y), "several labels"),
         (lambda: plot.kernel_trick(X, y3), "two classes"),
         (lambda: plot.kernel_trick(X, y, np.square), "3 columns"),
         (lambda: plot.convergence(SVC()), "training data"),
