@@ -22,6 +22,7 @@ from fastsvm._train.task import Task
 
 # With rows this long, nearly all the time of a small fit is in K.
 _LONG_ROW = 1024
+_WEIGHT_REACH = 1e140
 _FIT = {
     "classifier": fit_classifiers,
     "regressor": fit_outputs,
@@ -67,6 +68,7 @@ def fit(
             return repeats.spread(_FIT[task.machine](matrix, repeats.merged(), settings, monitor))
         return _FIT[task.machine](matrix, task, settings, monitor)
 
+    _check_weight_scale(task)
     models = None
     linear = matrix if isinstance(matrix, FormulaMatrix) and matrix.kernel.is_linear else None
     if linear and task.machine == "ball":  # It moves with the rows, but for its intercept and norm.
@@ -82,6 +84,17 @@ def fit(
     if models is None:
         raise ValueError(_UNBOUNDED.get(task.machine, _UNBOUNDED["classifier"]))
     return models
+
+
+def _check_weight_scale(task: Task) -> None:
+    """Where the coefficients sum to a share of the weights, the objective goes as their square."""
+    if task.nu is None or task.machine == "regressor":
+        return
+    if not 1 / _WEIGHT_REACH <= (largest := task.weights.max()) <= _WEIGHT_REACH:
+        raise ValueError(
+            f"The largest weight is {largest:g}, and with nu it must be from {1 / _WEIGHT_REACH:g} "
+            f"to {_WEIGHT_REACH:g}. Divide all the weights by it, which changes no prediction."
+        )
 
 
 def pruned(model: KernelModel) -> KernelModel:

@@ -273,6 +273,13 @@ def test_wide_data_stays_sparse_however_few_the_support_vectors(kernel, d):
     assert_array_equal(model.predict(sp.vstack([X, empty_rows], format="csr"))[:3], [0, 1, 1])
 
 
+@pytest.mark.parametrize("weight", [1e-200, 1e308])
+@pytest.mark.parametrize("name", ["NuSVC", "OneClassSVM", "SVDD"])
+def test_weights_whose_squares_leave_float64_are_refused(name, weight):
+    with np.errstate(all="ignore"), pytest.raises(ValueError, match="The largest weight is"):
+        getattr(fastsvm, name)().fit([[0], [1]], [0, 1], sample_weight=weight)
+
+
 @pytest.mark.parametrize("name", ["SVC", "SVR", "NuSVR"])
 def test_a_cost_that_overflows_is_refused(name):
     with pytest.raises(ValueError, match="times the largest weight"):
