@@ -121,6 +121,7 @@ SOURCES: dict[str, Source] = {
     "a9a": _libsvm("binary/a9a binary/a9a.t", 48_842, 123),
     "w8a": _libsvm("binary/w8a", 49_749, 300),
     "ijcnn1": _libsvm("binary/ijcnn1.bz2 binary/ijcnn1.t.bz2", 141_691, 22),
+    "sonar": _libsvm("binary/sonar_scale", 208, 60, dense=True),
     "usps": _libsvm("multiclass/usps.bz2 multiclass/usps.t.bz2", 9298, 256, dense=True),
     "pendigits": _libsvm("multiclass/pendigits multiclass/pendigits.t", 10_992, 16, dense=True),
     "california": _libsvm("regression/cadata", 20_640, 8, dense=True),

@@ -30,7 +30,8 @@ from fastsvm._estimators.parameters import (
 from fastsvm._estimators.validation import check_samples, check_weights
 from fastsvm._kmeans.lloyd import Clustering, Points, lloyd, plus_plus
 from fastsvm._runtime.arrays import Floats
-from fastsvm._runtime.parallel import single_blas_thread, thread_count
+from fastsvm._runtime.blas import single_blas_thread
+from fastsvm._runtime.parallel import thread_count
 from fastsvm._runtime.threads import Monitor
 
 __all__ = ["KMeans"]

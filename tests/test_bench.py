@@ -212,7 +212,8 @@ def test_rows_are_selected_by_name_or_group_and_all_have_a_source():
     with pytest.raises(ValueError, match="'irs'"):
         workloads.select(["irs"])
     rows = [*ROWS.values(), *(search.data for search in SEARCHES.values())]
-    assert {row.dataset for row in rows} == {*generators.BUILT_IN, *downloads.SOURCES}
+    prepared = {"banking77"}  # docs/benchmarks.md says how.
+    assert {row.dataset for row in rows} == {*generators.BUILT_IN, *downloads.SOURCES, *prepared}
 
 
 def test_peer_results_are_reused_only_for_the_same_problem_and_threads(tmp_path):

@@ -19,7 +19,7 @@ from fastsvm._kernels.evaluator import Evaluator
 from fastsvm._kernels.gamma import OVERFLOW
 from fastsvm._kernels.matrices import KernelMatrix
 from fastsvm._runtime.arrays import Floats, Indices
-from fastsvm._runtime.parallel import single_blas_thread
+from fastsvm._runtime.blas import single_blas_thread
 from fastsvm._runtime.threads import Monitor
 
 # Up to this size, checking a float32 solution costs more than float32 saves.

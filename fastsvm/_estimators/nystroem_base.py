@@ -31,7 +31,8 @@ from fastsvm._nystroem.feature_map import AnyKernel, FeatureMap
 from fastsvm._nystroem.landmarks import choose_landmarks
 from fastsvm._nystroem.source import FeatureStream, LocalSource, Source, as_matrix
 from fastsvm._runtime.arrays import Floats, Matrix
-from fastsvm._runtime.parallel import single_blas_thread, thread_count
+from fastsvm._runtime.blas import single_blas_thread
+from fastsvm._runtime.parallel import thread_count
 from fastsvm._runtime.threads import Monitor
 
 NYSTROEM_RULES = {

@@ -19,9 +19,11 @@ from fastsvm._estimators.blockwise import off_device
 from fastsvm._kernels.table import needs_non_negative
 from fastsvm._runtime.arrays import Floats, Indices, Matrix
 from fastsvm._runtime.checks import all_finite, encode_small_labels
+from fastsvm._runtime.parallel import thread_count
 from fastsvm._runtime.sparse import canonical_csr
 
 _FLOATS = (np.float64, np.float32)
+_LARGE = 1 << 19
 
 
 def check_samples(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
@@ -31,7 +33,7 @@ def check_samples(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
         X = canonical_csr(X)
         values = X.data
     if (
-        _is_plain(values)
+        _is_plain(values, getattr(estimator, "n_jobs", 1))
         and X.ndim == 2
         and not hasattr(estimator, "feature_names_in_")
         and (reset or X.shape[1] == getattr(estimator, "n_features_in_", X.shape[1]))
@@ -69,7 +71,7 @@ def as_csr(*arguments: Any, **keywords: Any) -> Any:
     return (sp.csr_array if as_array else sp.csr_matrix)(*arguments, **keywords)
 
 
-def _is_plain(values: Any) -> bool:
+def _is_plain(values: Any, n_jobs: int | None = 1) -> bool:
     """Whether this is a contiguous array of finite floats."""
     return (
         type(values) is np.ndarray
@@ -77,7 +79,7 @@ def _is_plain(values: Any) -> bool:
         and values.size > 0
         and values.flags.c_contiguous
         and values.flags.aligned
-        and all_finite(values)
+        and all_finite(values, thread_count(n_jobs) if values.size > _LARGE else 1)
     )
 
 

@@ -17,7 +17,7 @@ from fastsvm._linear.problem import Loss, Problem
 from fastsvm._linear.streamed import Stream, StreamedDesign, StreamedProblem, solve_streamed
 from fastsvm._linear.tracker import ROUGH_TOL, LinearStop, Tracker
 from fastsvm._runtime.arrays import Floats, Indices, Matrix
-from fastsvm._runtime.parallel import single_blas_thread
+from fastsvm._runtime.blas import single_blas_thread
 from fastsvm._runtime.threads import Monitor, run_tasks
 
 # With fewer entries than this, threads would spend their time waiting for the GIL.

@@ -7,7 +7,7 @@ import numpy as np
 from fastsvm._model.model import KernelModel
 from fastsvm._model.pairs import pair_index
 from fastsvm._runtime.arrays import Floats, Indices
-from fastsvm._runtime.parallel import single_blas_thread
+from fastsvm._runtime.blas import single_blas_thread
 
 _BLOCK_ROWS, _BLOCK_COLUMNS = 1024, 512
 

@@ -17,7 +17,7 @@ from fastsvm._linear.streamed import Kind, Request
 from fastsvm._nystroem.feature_map import FeatureMap
 from fastsvm._nystroem.source import LocalSource, as_matrix, join
 from fastsvm._runtime.arrays import Floats, Indices, Matrix
-from fastsvm._runtime.parallel import single_blas_thread
+from fastsvm._runtime.blas import single_blas_thread
 from fastsvm._runtime.threads import Monitor
 
 _FAN_IN = 8

@@ -3,27 +3,39 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memset
 
+from fastsvm._runtime.thread_pool cimport parallel_chunks
+
 import numpy as np
 
 cdef enum:
     LABEL_REACH = 64
+    WORDS_AT_ONCE = 1 << 18
 
 ctypedef fused index:
     int32_t
     int64_t
 
 
-def all_finite(values):
-    """For a contiguous, aligned array of float32 or float64.
+cdef struct Scan:
+    const uint32_t* words
+    bint single, found
 
-    On one thread: a team would still be spinning when BLAS wants the cores.
-    """
+
+def all_finite(values, int n_threads=1):
+    """For a contiguous, aligned array of float32 or float64."""
     cdef const uint32_t[::1] words = values.reshape(-1).view("u4")
-    cdef bint single = values.itemsize == 4, found = False
-    if words.shape[0]:
-        with nogil:
-            found = any_special(&words[0], words.shape[0], single)
-    return not found
+    if not words.shape[0]:
+        return True
+    cdef Scan scan = Scan(&words[0], values.itemsize == 4, False)
+    with nogil:
+        parallel_chunks(scan_words, &scan, words.shape[0], WORDS_AT_ONCE, n_threads)
+    return not scan.found
+
+
+cdef void scan_words(void* context, Py_ssize_t first, Py_ssize_t stop, int worker) noexcept nogil:
+    cdef Scan* scan = <Scan*>context
+    if any_special(scan.words + first, stop - first, scan.single):
+        scan.found = True
 
 
 cdef bint any_special(const uint32_t* words, Py_ssize_t n, bint single) noexcept nogil:

@@ -12,7 +12,6 @@ from pathlib import Path
 import threadpoolctl
 
 from fastsvm._runtime import thread_pool
-from fastsvm._runtime.blas import single_blas_thread as single_blas_thread
 from fastsvm._version import __version__
 
 # Each thread has scratch memory of its own, so an absurd n_jobs is not passed on.

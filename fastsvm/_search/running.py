@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import sklearn
 
-from fastsvm._runtime.parallel import single_blas_thread
+from fastsvm._runtime.blas import single_blas_thread
 from fastsvm._runtime.thread_pool import most_workers
 from fastsvm._runtime.threads import Monitor
 from fastsvm._search.folds import Fold, Part

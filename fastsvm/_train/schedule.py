@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from fastsvm._dual.trainer import SMALL, Settings, Trainer
 from fastsvm._kernels.matrices import KernelMatrix
-from fastsvm._runtime.parallel import single_blas_thread
+from fastsvm._runtime.blas import single_blas_thread
 from fastsvm._runtime.threads import Monitor, run_tasks
 
 _Result = TypeVar("_Result")

@@ -8,7 +8,7 @@ from fastsvm._dual.continuation import follow
 from fastsvm._dual.trainer import Trainer
 from fastsvm._kernels.matrices import kernel_matrix
 from fastsvm._kernels.table import Kernel
-from fastsvm._runtime.parallel import single_blas_thread
+from fastsvm._runtime.blas import single_blas_thread
 from fastsvm._runtime.threads import Monitor
 from fastsvm._train import formulations
 from fastsvm._train.fit import solver_settings

@@ -36,3 +36,11 @@ def test_only_sound_csr_arrays_are_canonical(dtype):
         assert is_canonical(indices, starts, 6) == sound
         verdicts.add(bool(sound))
     assert verdicts == {False, True}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_threads_find_a_value_in_any_chunk(dtype):
+    values = np.ones(700_001, dtype)
+    assert all_finite(values, 2)
+    for place in (0, 2**17 - 1, 2**17, 2**18, 700_000):
+        assert not all_finite(np.where(np.arange(len(values)) == place, np.nan, values), 2)

@@ -14,8 +14,8 @@ import joblib
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from fastsvm._runtime.blas import _bundled_openblas
-from fastsvm._runtime.parallel import _quotas, single_blas_thread, thread_count
+from fastsvm._runtime.blas import _bundled_openblas, single_blas_thread
+from fastsvm._runtime.parallel import _quotas, thread_count
 from fastsvm._runtime.threads import Monitor, run_tasks
 
 PATIENCE = 60  # Seconds. Only a test that fails waits this long.
