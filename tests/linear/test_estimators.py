@@ -311,7 +311,6 @@ def test_ctrl_c_cuts_a_fit_short_and_leaves_the_estimator_unfitted(model, monkey
     X, y = rng.random((3000, 600)), np.arange(3000) % 40
     model, finished = variant(model, C=1e3), []
     monkeypatch.setattr(LinearModel, "of", lambda *parts: finished.append(parts))
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     timer = threading.Timer(0.1, signal.raise_signal, [signal.SIGINT])
     try:
         with pytest.raises(KeyboardInterrupt):
@@ -319,7 +318,6 @@ def test_ctrl_c_cuts_a_fit_short_and_leaves_the_estimator_unfitted(model, monkey
             model.fit(X, y)
     finally:
         timer.cancel()
-        signal.signal(signal.SIGINT, previous)
     assert not finished and not hasattr(model, "classes_")
 
 
