@@ -111,7 +111,9 @@ cdef object run_tournament(Tournament job, const Py_ssize_t[::1] ranks, errors, 
     cdef Py_ssize_t n = job.rows.n_rows, k = job.layout.n_classes
     cdef const double[::1] pair_error, query_error
     cdef double cycles = 30.0 * k + job.layout.n_vectors
-    labels = np.empty(n, dtype=np.intp)
+    labels = np.zeros(n, dtype=np.intp)
+    if k == 1 or n == 0:  # A model of one label has no pairs.
+        return labels
     if errors is not None:
         pair_error, query_error = errors
         if pair_error.shape[0] != k * (k - 1) // 2 or query_error.shape[0] != n:
@@ -131,7 +133,8 @@ def vote_on_values(const double[:, ::1] values, ranks, errors, int n_threads):
     """The winner for each column. `errors` is None, or has those of the pairs and the queries."""
     cdef Tournament job
     memset(&job, 0, sizeof(job))
-    job.layout.n_classes, job.rows.n_rows, job.values = len(ranks), values.shape[1], &values[0, 0]
+    job.layout.n_classes, job.rows.n_rows = len(ranks), values.shape[1]
+    job.values = &values[0, 0] if values.shape[0] and values.shape[1] else NULL
     if values.shape[0] != len(ranks) * (len(ranks) - 1) // 2:
         raise ValueError("There must be a value for each pair.")
     return run_tournament(job, ranks, errors, n_threads)
@@ -145,7 +148,8 @@ def vote_on_kernel(
     memset(&job, 0, sizeof(job))
     if intercept.shape[0] != model.n_outputs or len(ranks) != model.layout.n_classes:
         raise ValueError("There must be an intercept for each pair, and a rank for each class.")
-    job.layout, job.intercept, job.rows.n_rows = model.layout, &intercept[0], len(kernel)
+    job.layout, job.rows.n_rows = model.layout, len(kernel)
+    job.intercept = &intercept[0] if model.n_outputs else NULL
     if model.width:
         job.rows = rows_of(kernel, model.columns, model.width)
     return run_tournament(job, ranks, errors, n_threads)
