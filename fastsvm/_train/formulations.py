@@ -10,6 +10,7 @@ from fastsvm._dual.problem import DualProblem
 from fastsvm._runtime.arrays import Floats, Indices
 
 _LINEAR_TERMS = np.array([1.0, -1.0])
+_MOST_CANCELLED = 1e6
 
 
 def costs(C: float, weights: Floats) -> Floats:
@@ -59,6 +60,14 @@ def nu_svr(target: Floats, cost: Floats, nu: float, starts: Indices | None = Non
     """Minimise b'Kb / 2 - target'b with |b| <= cost, each part summing to nu sum(cost) / 2."""
     total = nu * (cost.sum(keepdims=True) if starts is None else np.add.reduceat(cost, starts)) / 2
     return DualProblem(-target, np.array([cost, cost]), totals=np.array([total, total]), n_groups=2)
+
+
+def budget_cancels(betas: Floats, cost: Floats, nu: float) -> NDArray[np.bool_]:
+    """Whether nu-SVR's two parts hold so much more than their difference that it loses digits.
+
+    The tube then has no width, so epsilon-SVR has the same optimum, and parts that do not overlap.
+    """
+    return nu * cost.sum(axis=-1) > _MOST_CANCELLED * np.abs(betas).sum(axis=-1)
 
 
 def target_offset(target: Floats) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from fastsvm._dual.batches import Batch
 from fastsvm._dual.outcome import OUTCOME
 from fastsvm._dual.problem import Solved
+from fastsvm._dual.solver import Stop
 from fastsvm._dual.trainer import SMALL, Settings, Trainer
 from fastsvm._kernels.matrices import KernelMatrix, StoredMatrix
 from fastsvm._model.model import KernelModel
@@ -71,8 +72,25 @@ def _solve_target(batch: Batch, task: Task, k: int, start: Floats | None) -> tup
     target = task.targets[k][batch.samples]
     problem, offset = formulations.regression(target, cost, task.epsilon, task.nu)
     solved = batch.solve(problem, np.array(task.Cs), start=start, hard=math.isinf(task.first_C))
+    if task.nu is not None:
+        for step, C in enumerate(task.Cs):
+            limit = C / task.first_C * cost
+            if formulations.budget_cancels(solved.betas[step], limit, task.nu):
+                _solve_without_tube(batch, target - offset, limit, task.nu, solved, step)
     solved.outcomes["intercept"] += offset
     return solved, None
+
+
+def _solve_without_tube(
+    batch: Batch, target: Floats, cost: Floats, nu: float, solved: Solved, step: int
+) -> None:
+    """Replace a step of nu-SVR by epsilon-SVR's solution, if that keeps within the budget."""
+    if solved.outcomes["stop"][step, 0] not in (Stop.CONVERGED, Stop.STALLED):
+        return
+    found = batch.solve(formulations.epsilon_svr(target, cost, 0.0), np.ones(1))
+    if found.outcomes["stop"][0, 0] != Stop.FAILED and np.abs(found.betas).sum() <= nu * cost.sum():
+        for field, value in zip(solved, found, strict=True):
+            field[step] = value[0]
 
 
 def _solve_label(

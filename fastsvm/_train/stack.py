@@ -54,6 +54,10 @@ def fit_stack(
 
     largest = int(problems.members.any(axis=0).sum(axis=1).max())
     [found] = train_all(train, 1, largest, matrix, settings, monitor)
+    if task.machine == "regressor" and task.nu is not None:
+        cost = formulations.costs(task.first_C, task.weights)
+        if formulations.budget_cancels(found.betas[:, 0], cost, task.nu).any():
+            raise ValueError("The folds need `fit_outputs`, which can do without the tube.")
     found.outcomes["intercept"] += problems.offset
     if task.machine == "classifier" and task.nu is not None:
         factors = margin_factors(found.outcomes)

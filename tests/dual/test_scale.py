@@ -8,7 +8,7 @@ from sklearn import model_selection
 from sklearn.datasets import load_breast_cancer
 
 import fastsvm
-from judge import kernel_matrix
+from judge import assert_optimal, kernel_matrix
 from problems import MACHINES, blobs, make, outputs, problem_for
 
 
@@ -136,3 +136,38 @@ def test_rounded_weights_leave_a_regressors_intercept_in_the_middle(seed):
     X = np.random.default_rng(seed).normal(size=(len(y), 2))
     weights = np.float32(np.where(y > 0, 30 / (70 + seed), 1))
     assert fastsvm.SVR(C=1e-3).fit(X, y, weights).intercept_ == pytest.approx(5, abs=0.1)
+
+
+def pinned(n, heavy, weight):
+    """Noisy targets, weights that pin some of them, and the optimum for any larger weight."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, 4))
+    y = np.sin(X[:, 0]) + X[:, 1] + rng.normal(0, 0.3, n)
+    weights = np.where(np.arange(n) < heavy, weight, 1.0)
+    return X, y, weights, fastsvm.SVR(epsilon=0, tol=1e-6).fit(X, y, np.minimum(weights, 1e4))
+
+
+@pytest.mark.parametrize("weight", [1e10, 1e14, 1e20])
+@pytest.mark.parametrize(("n", "heavy"), [(150, 1), (150, 3), (700, 1)])
+def test_nu_svr_with_huge_weights_has_a_tube_of_no_width(n, heavy, weight):
+    X, y, weights, expected = pinned(n, heavy, weight)
+    model = fastsvm.NuSVR().fit(X, y, weights)
+    assert_optimal(model, X, y, weights)
+    assert_allclose(model.predict(X), expected.predict(X), atol=5e-3)
+    assert model.epsilon_ == 0
+
+
+def test_nu_svr_with_a_huge_weight_in_stacked_folds_and_on_a_path():
+    X, y, weights, tubeless = pinned(150, 1, 1e16)
+    huge, modest = {"sample_weight": weights}, {"sample_weight": np.minimum(weights, 1e4)}
+    folds = [(np.delete(np.arange(150), test), test) for test in np.arange(30, 150).reshape(4, -1)]
+
+    def on_folds(model, params):
+        return fastsvm.cross_val_score(model, X, y, cv=folds, params=params)
+
+    def on_a_path(model, params):
+        search = fastsvm.GridSearchCV(model, {"C": [0.5, 1, 2]}, cv=folds[:2])
+        return search.fit(X, y, **params).cv_results_["mean_test_score"]
+
+    for scores in (on_folds, on_a_path):
+        assert_allclose(scores(fastsvm.NuSVR(), huge), scores(tubeless, modest), atol=1e-3)
