@@ -8,9 +8,13 @@ import numpy as np
 
 from fastsvm._linear.compiled import loops
 from fastsvm._linear.driver import LinearModel, LinearSettings, Problems, solve_all
+from fastsvm._linear.streamed import Stream
 from fastsvm._linear.tracker import LinearStop
 from fastsvm._runtime.arrays import Floats, Indices, Matrix
 from fastsvm._runtime.threads import Monitor
+
+# A target is wild if it is this many times the median of a sample of this size.
+_WILD, _SAMPLED_TARGETS = 1e6, 1024
 
 
 class WeightedLabels(NamedTuple):
@@ -22,8 +26,31 @@ class WeightedLabels(NamedTuple):
 def fit_regressor(
     X: Matrix, y: Floats, cost: Floats, settings: LinearSettings, *, squared: bool, epsilon: float
 ) -> LinearModel:
+    """A wild target, such as a code for a missing value, would drown the other rows' loss in
+    rounding. With a plain loss it pulls no harder for being further off, so it is brought in."""
     loss = loops.BoxLoss(one_sided=False, squared=squared, epsilon=epsilon)
-    return solve_all(X, Problems(loss, lambda _: (y[:, None], cost)), settings)
+
+    def solve(target: Floats) -> LinearModel:
+        return solve_all(X, Problems(loss, lambda _: (target[:, None], cost)), settings)
+
+    limit = np.inf if squared else _WILD * (_usual_size(y) + epsilon)
+    if max(y.max(), -y.min()) <= limit:
+        return solve(y)
+    tame = y.clip(-limit, limit)
+    model, wild = solve(tame), np.flatnonzero((y != tame) & (cost > 0))
+    if isinstance(X, Stream):
+        scores = X.scores(model.weights).T[wild]
+    else:
+        scores = settings.design(X).multiply(wild, model.weights)
+    if (np.sign(y[wild]) * scores[:, 0] > limit / 2).any():  # The model can follow them after all.
+        return solve(y)
+    return replace(model, objective=model.objective + float(cost @ np.abs(y - tame)))
+
+
+def _usual_size(y: Floats) -> float:
+    sizes = np.abs(y[:: len(y) // _SAMPLED_TARGETS + 1])
+    sizes = np.sort(sizes[sizes > 0])
+    return float(sizes[(len(sizes) - 1) // 2]) if len(sizes) else np.inf
 
 
 def fit_classifier(
