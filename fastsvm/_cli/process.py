@@ -10,7 +10,7 @@ from types import ModuleType
 
 import numpy as np
 
-# SciPy's `from numpy import *` would load these, which takes a fifth of a short run (45 ms).
+# SciPy's `from numpy import *` would load these, which slows a short run.
 _UNUSED_IN_NUMPY = ("f2py", "polynomial", "testing")
 
 

@@ -30,9 +30,10 @@ class BaseSVM(AutoRequestMixin, CallbackSupportMixin, BaseEstimator):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Training rows. With ``kernel="precomputed"``, their kernel matrix.
-        y : array-like of shape (n_samples,)
-            Class labels or regression targets.
+            Training rows. For an estimator with ``kernel="precomputed"``, their kernel matrix.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Class labels or regression targets. `SVR` and `NuSVR` take a column for each target,
+            and `SVC`, `LinearSVC` and `NystroemSVC` a column of 0 and 1 for each label.
         sample_weight : array-like of shape (n_samples,), default=None
             Multiplies each row's share of the loss. Rows of weight zero or less are left out.
         **params

@@ -128,7 +128,7 @@ class KernelClassifier(BlockwiseClassifier, KernelMachine):
 
     @blockwise
     def predict(self, X: Any) -> NDArray[Any]:
-        """The class of each row, by the votes of the pairs."""
+        """The class of each row, by the votes of the pairs. With labels, 0 or 1 for each."""
         model = self._fitted_model()
         if self._is_multilabel or self._breaks_ties():
             return self._apply("predict", X)

@@ -79,9 +79,12 @@ _ATTRIBUTES = {
     "n_support_": ("ndarray", "How many support vectors there are, by class in a classifier."),
     "dual_coef_": (
         "{ndarray, sparse matrix} of shape (n_rows, n_SV)",
-        "Their coefficients: a row for each opposing class or for each target, or else one.",
+        "Their coefficients: a row for each opposing class, label or target, or else one.",
     ),
-    "intercept_": ("ndarray", "The constant of each pair of classes or target, or else one."),
+    "intercept_": (
+        "ndarray",
+        "The constant of each pair of classes, label or target, or else one.",
+    ),
     "coef_": ("{ndarray, sparse matrix}", "With a linear kernel, a row for each intercept."),
     "objective_": (
         _EACH,
@@ -181,6 +184,8 @@ def documented(estimator: _Class) -> _Class:
     known, attributes = _PARAMETERS, dict(_ATTRIBUTES)
     if estimator.__name__.startswith("Nystroem"):
         known, attributes = known | _NYSTROEM_PARAMETERS, dict(_NYSTROEM_ATTRIBUTES)
+    elif estimator.__name__ == "SVDD":  # It needs k(x, x) for new rows.
+        known = known | {"kernel": (_NYSTROEM_PARAMETERS["kernel"][0], _PARAMETERS["kernel"][1])}
     parameters = {
         name: (f"{known[name][0]}, default={parameter.default!r}", known[name][1])
         for name, parameter in inspect.signature(estimator).parameters.items()

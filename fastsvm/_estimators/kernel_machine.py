@@ -106,7 +106,10 @@ class KernelMachine(KernelModelSVM):
 
     @property
     def support_vectors_(self) -> Any:
-        """In float64. Those that came as float32 are stored so, and are converted when read."""
+        """The support vectors in float64, or none with a precomputed or callable kernel.
+
+        Those that came as float32 are stored so, and are converted when read.
+        """
         if "support_vectors_" not in vars(self):
             raise AttributeError(
                 f"{type(self).__name__} has no support_vectors_ before it is fitted"
@@ -125,7 +128,7 @@ class KernelMachine(KernelModelSVM):
 
     @property
     def coef_(self) -> Any:
-        """The weight of each feature. It is read-only, and exists only with a linear kernel."""
+        """With a linear kernel, the features' read-only weights: a row for each intercept."""
         if self.kernel != "linear" or vars(self).get("_kernel") != "linear":
             raise AttributeError("coef_ is only available after fitting with a linear kernel")
         coef = self._model.coef()

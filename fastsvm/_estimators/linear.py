@@ -90,7 +90,7 @@ class LinearSVC(LinearClassifier, BaseLinearSVM):
         The most iterations that any problem took.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had string column names.
 
     Examples
@@ -205,7 +205,7 @@ class LinearSVR(BlockwiseRegressor, BaseLinearSVM):
         The iterations taken.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had string column names.
 
     Examples

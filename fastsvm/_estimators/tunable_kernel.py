@@ -6,7 +6,11 @@ from typing import Any, Self
 
 
 class TunableKernel:
-    """A kernel function with parameters that scikit-learn can get, set and clone."""
+    """A kernel function with parameters that scikit-learn can get, set and clone.
+
+    `kernel` makes one. Call it with two sets of rows for their kernel matrix, or with keywords
+    alone for a copy with other values.
+    """
 
     __module__ = "fastsvm"
 
@@ -19,9 +23,11 @@ class TunableKernel:
         return self.function(*rows, **changed.parameters) if rows else changed
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The function's keyword parameters, with their current values."""
         return dict(self.parameters)
 
     def set_params(self, **parameters: Any) -> Self:
+        """Change those values in place."""
         if unknown := parameters.keys() - self.parameters.keys():
             raise ValueError(f"The kernel {self!r} has no parameter {min(unknown)!r}.")
         self.parameters.update(parameters)

@@ -57,7 +57,7 @@ class FileRows(NamedTuple):
 
     def matrix(self, first_index: int, width: int = 0) -> Matrix:
         """CSR with `first_index` as column 0, and at least `width` columns."""
-        import scipy.sparse as sp  # It doubles the time that `fastsvm scale` takes to start.
+        import scipy.sparse as sp  # Here, so that `fastsvm scale` starts without it.
 
         shape = self.n_rows, max(width, self.last_index + 1 - first_index)
         columns = self.indices - np.int32(first_index) if first_index else self.indices

@@ -224,7 +224,7 @@ cdef class DenseEvaluator(FormulaEvaluator):
         """Whether n columns can be kept. All evaluators of some samples share one allowance."""
         cdef Py_ssize_t n_bytes = self.packed_bytes(n, self.n_lines) + 64
         if self.kept_bytes < n_bytes <= self.kept_bytes + self.columns.spare_bytes:
-            with gil:  # NumPy asks for huge pages, which are many times quicker to touch first.
+            with gil:  # NumPy asks for huge pages, which take fewer faults to touch first.
                 self.kept = np.empty(n_bytes, dtype=np.uint8)
                 self.columns.spare_bytes -= n_bytes - self.kept_bytes
                 self.kept_bytes = n_bytes

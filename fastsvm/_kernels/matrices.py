@@ -58,7 +58,7 @@ def _is_better_sparse(kernel: Kernel, X: Matrix) -> bool:
 
 
 def _largest(values: Floats) -> float:
-    """Or NaN. On a few values `argmax` takes a quarter of the time of `max`."""
+    """Or NaN. On a few values `argmax` has less overhead than `max`."""
     return values.item(values.argmax()) if len(values) else 0.0
 
 

@@ -1,4 +1,4 @@
-"""Rows rounded to 16-bit integers, whose products take little over half as long as float32's."""
+"""Rows rounded to 16-bit integers, of which a vector holds twice as many as of float32."""
 
 import numpy as np
 import scipy.sparse as sp

@@ -33,7 +33,7 @@ cdef Py_ssize_t SPARE_BYTES = 16 << 20
 
 
 def compress(const real[:, ::1] X):
-    """The values, indices and row pointers of X as CSR, many times sooner than SciPy finds them."""
+    """The values, indices and row pointers of X as CSR, without SciPy's detour through COO."""
     cdef Py_ssize_t n_entries = 0, row, f
     with nogil:
         for row in range(X.shape[0]):

@@ -17,6 +17,8 @@ from types import ModuleType
 import numpy as np
 import pytest
 
+import fastsvm
+
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "docs" / "examples"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -38,6 +40,8 @@ def _offline_in_an_empty_folder(tmp_path, monkeypatch):
 
     monkeypatch.setattr(urllib.request, "urlopen", refuse)
     monkeypatch.chdir(tmp_path)
+    yield
+    fastsvm.unpatch_sklearn()  # The README leaves the patch on, as a program would.
 
 
 def run_shell(code):
@@ -47,7 +51,7 @@ def run_shell(code):
         pytest.skip("The rest of this page needs a Unix shell.")
     python = shlex.quote(sys.executable)
     commands = f'python() {{ {python} "$@"; }}; fastsvm() {{ python -m fastsvm "$@"; }}\n'
-    package = Path(importlib.import_module("fastsvm").__file__).parents[1]
+    package = Path(fastsvm.__file__).parents[1]
     environment = os.environ | {"PYTHONPATH": str(package)}
     subprocess.run(["bash", "-eo", "pipefail", "-c", commands + code], check=True, env=environment)
 
