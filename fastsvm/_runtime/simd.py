@@ -4,28 +4,41 @@ import os
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
-from typing import Any
 
-import numpy as np
 
-# NumPy 2.4 names x86-64 levels; older versions name features.
-_REQUIRES: dict[str, list[set[str]]] = {
-    "avx512": [{"X86_V4"}, {"AVX512_SKX"}],
-    "avx2": [{"X86_V3"}, {"AVX2", "FMA3"}],
-    "baseline": [set()],
+def _bits(*positions: int) -> int:
+    return sum(1 << position for position in positions)
+
+
+# The bits needed in each of `cpu.feature_words`. MSVC may use BMI with AVX2, and CD with AVX-512.
+_FMA_AVX = _bits(12, 28)
+_BMI1_AVX2_BMI2 = _bits(3, 5, 8)
+_AVX512_F_DQ_CD_BW_VL = _bits(16, 17, 28, 30, 31)
+_SAVES_256, _SAVES_512 = _bits(1, 2), _bits(1, 2, 5, 6, 7)
+_REQUIRES = {
+    "avx512": (_FMA_AVX, _BMI1_AVX2_BMI2 | _AVX512_F_DQ_CD_BW_VL, _SAVES_512),
+    "avx2": (_FMA_AVX, _BMI1_AVX2_BMI2, _SAVES_256),
+    "baseline": (0, 0, 0),
 }
+
+
+def supported(words: tuple[int, int, int]) -> list[str]:
+    """The instruction sets that a CPU with these feature words runs, fastest first."""
+    return [
+        name
+        for name, needed in _REQUIRES.items()
+        if all(word & bits == bits for word, bits in zip(words, needed, strict=True))
+    ]
 
 
 def available() -> list[str]:
     """The instruction sets that were built and that this CPU runs, fastest first."""
-    report: Any = np.show_config(mode="dicts").get("SIMD Extensions", {})
-    features = {*report.get("baseline", ()), *report.get("found", ())}
-    return [
-        name
-        for name, alternatives in _REQUIRES.items()
-        if any(needed <= features for needed in alternatives)
-        and find_spec(f"fastsvm._kernels.simd.kernel_loops_{name}")
-    ]
+    if not find_spec("fastsvm._runtime.cpu"):
+        return []
+    from fastsvm._runtime.cpu import feature_words
+
+    names = supported(feature_words())
+    return [name for name in names if find_spec(f"fastsvm._kernels.simd.kernel_loops_{name}")]
 
 
 def _choose() -> str:
