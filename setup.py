@@ -4,6 +4,7 @@ FASTSVM_CHECKED=1 builds with bounds checks.
 FASTSVM_BUILD_SIMD=avx2 builds the vector loops for that instruction set alone.
 """
 
+import gc
 import os
 import shutil
 import sys
@@ -17,7 +18,7 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CCompilerError
 
 CHECKED = os.environ.get("FASTSVM_CHECKED") == "1"
-MSVC = sys.platform == "win32"
+MSVC, MACOS = sys.platform == "win32", sys.platform == "darwin"
 PACKAGE = Path("fastsvm")
 # Cython does not notice a change of directives, so each kind of build has its own folder.
 GENERATED = Path("build", "checked" if CHECKED else "release")
@@ -36,14 +37,21 @@ KEEP_REGISTERS = [
 
 AVX2 = ["-mavx2", "-mfma"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mprefer-vector-width=512"]
+# On macOS, ARCHFLAGS overrides the architectures that Python was built for, which may be two.
+TARGET = (MACOS and os.environ.get("ARCHFLAGS")) or sysconfig.get_platform()
+# The arm64 half of a universal build would refuse those flags, and never loads those modules.
+X86_ONLY = ["-arch", "x86_64"] if MACOS else []
 INSTRUCTION_SETS = {"baseline": ([], 16)}  # Flags, and bytes in a vector register.
-if sysconfig.get_platform().endswith(("x86_64", "amd64")):
+if any(name in TARGET for name in ("x86_64", "amd64", "universal2")):
     INSTRUCTION_SETS["avx2"] = (["/arch:AVX2"] if MSVC else AVX2, 32)
     INSTRUCTION_SETS["avx512"] = (["/arch:AVX512"] if MSVC else AVX512, 64)
 if only := os.environ.get("FASTSVM_BUILD_SIMD"):
     if only not in INSTRUCTION_SETS:
         sys.exit(f"FASTSVM_BUILD_SIMD={only!r} is not one of {list(INSTRUCTION_SETS)}.")
     INSTRUCTION_SETS = {only: INSTRUCTION_SETS[only]}
+
+# Cython's trees of nodes live long, so frequent collections find little. Its workers inherit this.
+gc.set_threshold(200_000)
 
 
 def module_name(path: Path) -> str:
@@ -61,11 +69,13 @@ def extensions() -> list[Extension]:
     for path in sorted(PACKAGE.glob("*/simd/*.pyx")):
         for name, (flags, vector_bytes) in INSTRUCTION_SETS.items():
             copy = shutil.copy2(path, GENERATED / f"{path.stem}_{name}.pyx")
+            architecture = X86_ONLY if flags else []
             modules.append(
                 Extension(
                     f"{module_name(path)}_{name}",
                     [str(copy)],
-                    extra_compile_args=OPTIMISE + flags,
+                    extra_compile_args=OPTIMISE + flags + architecture,
+                    extra_link_args=[*architecture],
                     define_macros=[("VECTOR_BYTES", str(vector_bytes))],
                 )
             )
@@ -77,6 +87,8 @@ class BuildWithProbes(build_ext):
         tuning = [] if MSVC else next(filter(self.accepts, KEEP_REGISTERS), [])
         for module in self.extensions:
             module.extra_compile_args += tuning
+        # The longest first, so that no core is left with one at the end.
+        self.extensions.sort(key=lambda module: -os.path.getsize(module.sources[0]))
         self.parallel = self.parallel or os.cpu_count()
         super().build_extensions()
 
