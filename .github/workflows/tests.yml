@@ -47,3 +47,5 @@ jobs:
       # From outside the checkout, whose uncompiled sources would hide the installed package.
       - run: pytest "${{ github.workspace }}/tests"
         working-directory: ${{ runner.temp }}
+        env:
+          PYTHONUTF8: "1" # The tests read the manual, and Windows has another default encoding.

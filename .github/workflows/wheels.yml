@@ -46,11 +46,12 @@ jobs:
           python-version: "3.11"
       - run: pip install build
       - run: python -m build --sdist
-      - name: Check that the sdist builds and imports
+      - name: Check that the sdist builds and trains
         working-directory: dist
         run: |
           pip install ./*.tar.gz
           python -c "import fastsvm; fastsvm.show_versions()"
+          python -c "import fastsvm; assert fastsvm.SVC().fit([[0], [1]], [3, 7]).predict([[1]]) == 7"
       - uses: actions/upload-artifact@v6
         with:
           name: sdist
