@@ -91,23 +91,36 @@ cdef extern from *:
           _mm_storeu_ps((float*)(to + 3 * to_step), d);
       }
     #else
-      typedef float Floats __attribute__((vector_size(16), may_alias));
-      typedef double Doubles __attribute__((vector_size(16), may_alias));
-      typedef int32_t Integers __attribute__((vector_size(16), may_alias));
-      #define add_floats(sums, x, z) ((sums) + (x) * (z))
-      #define add_doubles add_floats
-      #define spread_float(x) ((Floats){x, x, x, x})
-      #define spread_double(x) ((Doubles){x, x})
-      #define to_floats(sums) __builtin_convertvector(sums, Floats)
+      #ifdef _MSC_VER  /* It has no operators for vectors. */
+        #include <arm_neon.h>
+        typedef float32x4_t Floats; typedef float64x2_t Doubles; typedef int32x4_t Integers;
+        #define add_floats vfmaq_f32
+        #define add_doubles vfmaq_f64
+        #define spread_float vdupq_n_f32
+        #define spread_double vdupq_n_f64
+        #define to_floats vcvtq_f32_s32
+      #else
+        typedef float Floats __attribute__((vector_size(16), may_alias));
+        typedef double Doubles __attribute__((vector_size(16), may_alias));
+        typedef int32_t Integers __attribute__((vector_size(16), may_alias));
+        #define add_floats(sums, x, z) ((sums) + (x) * (z))
+        #define add_doubles add_floats
+        #define spread_float(x) ((Floats){x, x, x, x})
+        #define spread_double(x) ((Doubles){x, x})
+        #define to_floats(sums) __builtin_convertvector(sums, Floats)
+      #endif
       #define HAS_PAIRS 0
       #define has_vnni() 0
 
       static ALWAYS_INLINE Integers add_pairs(Integers sums, int32_t x, Integers z, int vnni) {
           int16_t left[2], right[8];
+          int32_t totals[4];
+          memcpy(totals, &sums, 16);
           memcpy(left, &x, 4);
           memcpy(right, &z, 16);
           for (int lane = 0; lane < 4; lane++)
-              sums[lane] += left[0] * right[2 * lane] + left[1] * right[2 * lane + 1];
+              totals[lane] += left[0] * right[2 * lane] + left[1] * right[2 * lane + 1];
+          memcpy(&sums, totals, 16);
           return sums;
       }
 
