@@ -1,5 +1,6 @@
 """The README, the pages and the examples work as they are written."""
 
+import doctest
 import importlib
 import io
 import os
@@ -106,6 +107,15 @@ def test_the_reference_lists_just_the_public_names(module):
     section = prose(ROOT / "docs" / "api.md").split(f"## `fastsvm{module}`")[1].split("##")[0]
     listed = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|(.*?)\|", section, re.MULTILINE)))
     assert set(listed) == set(importlib.import_module(f"fastsvm{module}").__all__) - {"__version__"}
+
+
+@pytest.mark.parametrize("module", ["", ".io"])
+def test_the_examples_in_the_reference_run(module):
+    module, runner = importlib.import_module(f"fastsvm{module}"), doctest.DocTestRunner()
+    for name in module.__all__:
+        text = getattr(module, name).__doc__
+        runner.run(doctest.DocTestParser().get_doctest(text, {}, name, None, 0))
+    assert runner.failures == 0 < runner.tries
 
 
 @pytest.fixture
