@@ -118,6 +118,11 @@ def test_the_examples_in_the_reference_run(module):
     assert runner.failures == 0 < runner.tries
 
 
+def test_the_citation_names_this_version():
+    citation = (ROOT / "CITATION.cff").read_text(encoding="utf-8")
+    assert f"version: {fastsvm.__version__}" in citation.splitlines()
+
+
 @pytest.fixture
 def run(monkeypatch):
     def run(name, *arguments):
