@@ -31,7 +31,7 @@ OPTIMISE = ["/O2"] if MSVC else ["-O3", "-g0", "-fno-trapping-math", "-fno-math-
 # Without these, the sums of the kernel loops do not stay in vector registers. A compiler gets the
 # set that it accepts: the first is GCC's and the second Clang's.
 KEEP_REGISTERS = [
-    ["-fno-loop-unroll-and-jam", "-fno-tree-loop-distribute-patterns"],
+    ["-fno-loop-unroll-and-jam", "-fno-tree-loop-distribute-patterns", "-fno-schedule-insns"],
     ["-mllvm", "-unroll-threshold=4000", "-ffp-contract=fast"],
 ]
 
@@ -97,7 +97,7 @@ class BuildWithProbes(build_ext):
             probe = Path(folder, "probe.c")
             probe.write_text("int main(void) { return 0; }\n")
             try:
-                self.compiler.compile([str(probe)], folder, extra_postargs=["-Werror", *flags])
+                self.compiler.compile([str(probe)], folder, extra_postargs=flags)
             except CCompilerError:
                 return False
         return True
