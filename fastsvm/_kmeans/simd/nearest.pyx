@@ -45,12 +45,13 @@ cdef void keep_best(
 ) noexcept nogil:
     """Labels have the type of the scores, so that one vector mask selects both."""
     cdef Py_ssize_t c
-    cdef real score, best
+    cdef real score
     for c in range(n):
-        score, best = offset - products[c], least[c]
-        label[c] = max(label[c], centre if score < best else <real>0)
-        second[c] = min(second[c], max(score, best))
-        least[c] = min(score, best)
+        # With least[c] read once, GCC joins the comparisons in a branch that NEON cannot take.
+        score = offset - products[c]
+        label[c] = max(label[c], centre if score < least[c] else <real>0)
+        second[c] = min(second[c], max(score, least[c]))
+        least[c] = min(score, least[c])
 
 
 cdef ShortRows bytes_of(const unsigned char[:, ::1] rows) noexcept:
