@@ -34,7 +34,8 @@ class HeapAccount(ctypes.Structure):
 def in_use():
     """Bytes from malloc, which tracemalloc misses in the core, and Python's small objects."""
     gc.collect()
-    sys._clear_type_cache()
+    # The older name warns in new Pythons, and pytest would keep every warning.
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
     LIBC.mallinfo2.restype = HeapAccount
     heap = LIBC.mallinfo2()
     return heap.uordblks + heap.hblkhd, sys.getallocatedblocks()

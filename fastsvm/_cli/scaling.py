@@ -15,7 +15,7 @@ def _positions(features: Indices, indices: Any) -> Indices:
     last = int(max(features.max(initial=0), indices.max(initial=0)))
     if last > max(len(indices), 1 << 16):  # A table would be larger than the data.
         found = np.searchsorted(features, indices)
-        return np.where(np.append(features, -1)[found] == indices, found, -1)
+        return np.where(np.append(features, np.int32(-1))[found] == indices, found, -1)
     table = np.full(last + 1, -1)
     table[features] = np.arange(len(features))
     return table[indices]

@@ -113,7 +113,6 @@ def _lazily(estimator: Any, name: str, X: Any) -> Any:
         chunks=(X.chunks[0], *[(width,) for width in empty.shape[1:]]),
         drop_axis=1 if empty.ndim == 1 else [],
         meta=empty,
-        token=name,
     )
 
 

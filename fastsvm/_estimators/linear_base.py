@@ -18,7 +18,7 @@ from fastsvm._linear.scores import linear_scores
 from fastsvm._linear.tracker import LinearStop
 from fastsvm._runtime.arrays import Floats, Matrix
 from fastsvm._runtime.parallel import thread_count
-from fastsvm._runtime.sparse import canonical_csr, is_csr_layout
+from fastsvm._runtime.sparse import canonical_csr, is_csr_layout, sparse_vector
 from fastsvm._runtime.threads import Monitor
 
 Fit: TypeAlias = Callable[[LinearSettings], LinearModel]
@@ -133,7 +133,7 @@ class BaseLinearSVM(LinearSolverSVM):
         """
         check_is_fitted(self)
         # A sparse matrix cannot have one dimension, as a regressor's weights do.
-        self.coef_: Any = (as_csr if self.coef_.ndim == 2 else sp.csr_array)(self.coef_)
+        self.coef_: Any = (as_csr if self.coef_.ndim == 2 else sparse_vector)(self.coef_)
         return self
 
     def densify(self) -> Self:

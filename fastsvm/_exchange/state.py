@@ -64,7 +64,8 @@ class Attributes:
     ) -> Any:
         array = self.take(name)
         if sparse and sp.issparse(array):
-            array = self.taken[name] = canonical_csr(array)
+            if array.ndim == 2 or array.format == "csr":  # Or it is SciPy 1.13's COO vector.
+                array = self.taken[name] = canonical_csr(array)
         else:
             require(isinstance(array, np.ndarray), f"{name} is not an array")
         require(kind is None or array.dtype.char in _TYPES[kind], f"{name} has type {array.dtype}")

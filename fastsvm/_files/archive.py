@@ -16,7 +16,7 @@ import scipy.sparse as sp
 from numpy.lib import format as npy
 
 from fastsvm._files.streams import FormatError, is_path, name_of, output_stream
-from fastsvm._runtime.sparse import canonical_csr
+from fastsvm._runtime.sparse import canonical_csr, sparse_vector
 
 # Format 2 added wrappers, float32 support vectors, several labels and linear sigmoids.
 FORMAT = 2
@@ -54,9 +54,9 @@ class _Encoder:
             if state["bit_generator"] == "MT19937":
                 return {"random_state": self(list(value.get_state()))}
         if sp.issparse(value):
-            X = canonical_csr(value)
+            X = canonical_csr(value if value.ndim == 2 else value.reshape(1, -1))
             kind = "csr_matrix" if sp.isspmatrix(value) else "csr_array"
-            return {kind: self([X.data, X.indices, X.indptr, X.shape])}
+            return {kind: self([X.data, X.indices, X.indptr, value.shape])}
         if isinstance(value, np.generic) and value.dtype.kind in _PLAIN_KINDS:
             return {"scalar": self(np.array(value))}
         if isinstance(value, np.ndarray) and value.dtype.kind in _PLAIN_KINDS:
@@ -89,6 +89,8 @@ def _sparse(kind: Any) -> Callable[[list[Any]], Any]:
         values, indices, starts, shape = parts
         if not indices.dtype.kind == starts.dtype.kind == "i":
             raise ValueError("a sparse matrix needs integer indices")
+        if len(shape) == 1:
+            return sparse_vector(build([values, indices, starts, (1, *shape)]))
         return canonical_csr(kind((values, indices, starts), shape=shape))
 
     return build

@@ -44,10 +44,10 @@ class RowBasis:
 
     def __init__(self, rows: loops.DesignMatrix, products: Floats) -> None:
         factor, pivots, rank, _ = lapack.dpstrf(products.T, lower=True, overwrite_a=True)
-        factor = np.tril(factor[:, :rank])
-        self.rows, self.spanning, self.triangle = rows, pivots[:rank] - np.intp(1), factor[:rank]
+        factor, pivots = np.tril(factor[:, :rank]), pivots.astype(np.intp) - 1
+        self.rows, self.spanning, self.triangle = rows, pivots[:rank], factor[:rank]
         self.coordinates = np.empty(factor.shape)
-        self.coordinates[pivots - 1] = factor
+        self.coordinates[pivots] = factor
 
     @classmethod
     def if_worthwhile(cls, rows: loops.DesignMatrix, n_outputs: int) -> "RowBasis | None":

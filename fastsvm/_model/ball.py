@@ -16,9 +16,9 @@ def squared_distances(X: Matrix, centre: Matrix, radius: float) -> Floats:
         return np.einsum("ij,ij->i", differences, differences)
     centre, n = sp.csr_array(centre).sorted_indices(), X.shape[0]
     places = np.searchsorted(centre.indices, X.indices)
-    is_shared = np.append(centre.indices, -1)[places] == X.indices
+    is_shared = np.append(centre.indices, np.int32(-1))[places] == X.indices
     met, rows = (
-        np.append(centre.data, 0)[places] * is_shared,
+        np.append(centre.data, np.float64(0))[places] * is_shared,
         np.arange(n).repeat(np.diff(X.indptr)),
     )
     total = np.asarray(np.bincount(rows, (X.data - met) ** 2, n), np.float64)

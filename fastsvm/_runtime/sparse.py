@@ -3,6 +3,8 @@
 from typing import Any
 
 import numpy as np
+import scipy
+import scipy.sparse as sp
 
 from fastsvm._runtime.checks import is_canonical
 
@@ -16,6 +18,14 @@ def is_csr_layout(X: Any) -> bool:
         and X.data.shape == X.indices.shape == (X.data.size,)
         and all(part.flags.c_contiguous for part in (X.data, X.indices, X.indptr))
     )
+
+
+def sparse_vector(values: Any) -> Any:
+    """A sparse array of one dimension: CSR, or COO in SciPy 1.13, which has no other."""
+    row = sp.coo_array(values.reshape(1, -1))
+    columns = row.col.astype(np.int32 if row.shape[1] < 2**31 else np.int64)
+    vector = sp.coo_array((row.data, (columns,)), shape=row.shape[1:])
+    return vector if scipy.__version__.startswith("1.13.") else vector.tocsr()
 
 
 def canonical_csr(X: Any) -> Any:

@@ -52,7 +52,9 @@ def test_kernel_machines_move_both_ways(name, kernel, blobs):
     for imported in (from_sklearn(theirs), fastsvm.load(stream)):
         assert type(imported) is type(ours)
         assert_same_answers(imported, theirs, test)
-        assert_array_equal(imported.n_support_, theirs.n_support_)
+        # scikit-learn 1.6 miscounts those of a sparse model without classes.
+        counts = theirs.n_support_ if "SVC" in name else [len(theirs.support_)]
+        assert_array_equal(imported.n_support_, counts)
     if kernel == "linear":
         assert_allclose(exported.coef_, ours.coef_, atol=1e-8)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import scipy
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator
@@ -103,7 +104,10 @@ def test_files_and_pickles_of_every_format_still_open(version):
     records = pickle.loads((RECORDS / f"format-{version}.pickle").read_bytes())
     assert len(records) >= 16
     for name, (pickled, recorded) in records.items():
-        for model in (pickled, fastsvm.load(RECORDS / f"format-{version}" / f"{name}.fastsvm")):
+        models = [pickled, fastsvm.load(RECORDS / f"format-{version}" / f"{name}.fastsvm")]
+        if name == "sparsified" and scipy.__version__.startswith("1.13."):
+            del models[0]  # The pickle holds a later SciPy's CSR vector.
+        for model in models:
             repr(model)  # It needs every parameter.
             for method, values in answers(model, CASES[name][1]).items():
                 if values.dtype.kind == "f":

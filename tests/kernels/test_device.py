@@ -18,6 +18,7 @@ from problems import MACHINES, make, outputs, problem_for
 
 strict = pytest.importorskip("array_api_strict")
 pytest.importorskip("array_api_compat")
+pytest.importorskip("scipy", minversion="1.14")  # scikit-learn's dispatch needs it.
 
 from fastsvm._kernels import device  # noqa: E402
 from fastsvm._kernels.device import DeviceMatrix, to_host  # noqa: E402

@@ -25,7 +25,9 @@ def posed(name, X):
 def words(n_rows=600):
     """Long-tailed counts, as in text."""
     columns = np.random.default_rng(0).zipf(1.3, (n_rows, 30)).ravel() % 5000
-    return sp.csr_array((np.full(len(columns), 0.2), (np.arange(n_rows).repeat(30), columns)))
+    X = sp.csr_array((np.full(len(columns), 0.2), (np.arange(n_rows).repeat(30), columns)))
+    X.sum_duplicates()  # SciPy 1.13.0 leaves them.
+    return X
 
 
 def dual_objective(problem, alpha):

@@ -46,6 +46,10 @@ def gaussian(A, B, width=1.0):
     return rbf_kernel(A, B, gamma=1 / width)
 
 
+def dot(y, values):
+    return y @ values
+
+
 def mean_decision(model, X, y=None):
     return model.decision_function(X).mean()
 
@@ -92,7 +96,7 @@ def compare(estimator, grid, X, y, fit=None, atol=1e-5, **options):
         (SVR(**TIGHT), C_GAMMA, np.c_[target, X[:, 1]], None),
         (NuSVR(**TIGHT), C_GAMMA, target, "neg_mean_squared_error"),
         (OneClassSVM(**TIGHT), NU_GAMMA, None, mean_decision),
-        (SVDD(**TIGHT), NU_GAMMA, target, make_scorer(np.dot, response_method="decision_function")),
+        (SVDD(**TIGHT), NU_GAMMA, target, make_scorer(dot, response_method="decision_function")),
         (LinearSVC(**TIGHT), {"C": [0.01, 1, 9], "penalty": ["l1", "l2"]}, y, None),
         (LinearSVR(tol=1e-12), {"C": [0.01, 1, 9]}, target, "neg_mean_absolute_error"),
         (Ridge(), {"alpha": [1, 90]}, target, None),
