@@ -30,9 +30,9 @@ cdef class ActiveSet:
     cdef double n_cached_entries
 
     cdef void restart(self) noexcept nogil
-    cdef bint is_settled(self, Py_ssize_t t) noexcept nogil
-    cdef int shrink(self) except -1 nogil
-    cdef int narrow(self, const char* marks) except -1 nogil
+    cdef bint is_settled(self, Py_ssize_t t, double reach) noexcept nogil
+    cdef int shrink(self, double reach) except -1 nogil
+    cdef int narrow(self, const char* marks, double reach) except -1 nogil
     cdef int restore(self, Py_ssize_t n_levels) except -1 nogil
     cdef int cache_all(self) except -1 nogil
     cdef void add_rows(

@@ -54,20 +54,24 @@ cdef class ActiveSet:
             self.order[t], self.samples[t] = t, self.sample_of[t]
         self.cache.clear(self.n, self.evaluator.itemsize)
 
-    cdef bint is_settled(self, Py_ssize_t t) noexcept nogil:
-        """Whether t is in no violating pair."""
-        cdef double product = self.variables.product[t]
+    cdef bint is_settled(self, Py_ssize_t t, double reach) noexcept nogil:
+        """Whether t would be in no violating pair, were the violations `reach` times as large."""
+        cdef double product = self.variables.product[t], low, high, middle
         cdef bint settled = True
         for group in range(self.variables.n_groups):
-            settled &= product + self.variables.up[group, t] > self.variables.high[group]
-            settled &= product + self.variables.down[group, t] < self.variables.low[group]
+            low, high = self.variables.low[group], self.variables.high[group]
+            if reach < 1:
+                middle = self.variables.middle[group]
+                low, high = middle + reach * (low - middle), middle + reach * (high - middle)
+            settled &= product + self.variables.up[group, t] > high
+            settled &= product + self.variables.down[group, t] < low
         return settled
 
-    cdef int shrink(self) except -1 nogil:
+    cdef int shrink(self, double reach) except -1 nogil:
         """Set the settled variables aside, if there are enough of them."""
-        return self.narrow(NULL)
+        return self.narrow(NULL, reach)
 
-    cdef int narrow(self, const char* marks) except -1 nogil:
+    cdef int narrow(self, const char* marks, double reach) except -1 nogil:
         """`shrink`, but keeping the variables with `marks` if there are any."""
         cdef Py_ssize_t n_kept = 0, n_settled = 0, k
         cdef bint settled
@@ -75,7 +79,7 @@ cdef class ActiveSet:
         cdef Py_ssize_t* kept = <Py_ssize_t*>self.scratch.data
         cdef Py_ssize_t* aside = kept + self.n
         for k in range(self.n):
-            settled = not marks[self.order[k]] if marks else self.is_settled(self.order[k])
+            settled = not marks[self.order[k]] if marks else self.is_settled(self.order[k], reach)
             kept[n_kept], aside[n_settled] = k, self.order[k]
             n_kept += not settled
             n_settled += settled

@@ -13,6 +13,11 @@ cdef double ROUND_CYCLES = 2000, PASS_CYCLES_PER_VARIABLE = 30
 # Shrinking loses cached entries. It waits until the steps have cost as much as those, at this
 # many cycles an entry; or, with costly rows, until there have been this many for each variable.
 cdef double STEP_CYCLES_PER_ENTRY = 4, STEPS_BEFORE_SHRINKING = 10
+# After the work of this many passes over the support vectors, shrinking gets bolder, down to the
+# least reach. Variables come back once the gap is this share of what it was when they left.
+cdef double CAUTIOUS_PASSES = 1.5, LEAST_REACH = 0.05, STALE_GAP = 0.04
+# A pass or a restoring is taken to have at least this many rows.
+cdef double FEWEST_ROWS = 256
 # Small blocks waste fewer costly rows. Large ones spread a round's pass across more steps.
 cdef Py_ssize_t COSTLY_BLOCK = 128, CHEAP_BLOCK = 512, ACTIVE_PER_MEMBER = 8
 # Past this share of a matrix's rows, computing all of it at once is quicker than row by row.
@@ -51,6 +56,35 @@ cdef bint should_shrink(ActiveSet active, Py_ssize_t n_iter) noexcept nogil:
         or active.evaluator.costs.cheap_products
         or active.cache.n_used == active.cache.capacity < active.n
         or n_iter > STEPS_BEFORE_SHRINKING * active.variables.n
+    )
+
+
+cdef bint restores_cheaply(ActiveSet active, Py_ssize_t n) noexcept nogil:
+    """Whether n variables can come back without losing costly rows or making a round trip, and are
+    too many for one block."""
+    return n > MAX_WORKING_SET and not (active.is_costly or active.evaluator.costs.latent_from)
+
+
+cdef double shrinking_reach(ActiveSet active, double work, double n_support) noexcept nogil:
+    """A few outliers set the gap, so most variables within it never move. A long fit can afford
+    to bet on that."""
+    if not (active.variables.n_free and restores_cheaply(active, active.n)):
+        return 1
+    cdef double one_pass = active.evaluator.costs.entry * active.variables.n
+    cdef double caution = CAUTIOUS_PASSES * one_pass * max(n_support, FEWEST_ROWS) / (work + 1)
+    return min(max(caution * caution, LEAST_REACH), 1)
+
+
+cdef bint is_stale(
+    ActiveSet active, Py_ssize_t level, double share_of_gap, double work_since
+) noexcept nogil:
+    """Restoring a level waits until it costs less than the work done since it began."""
+    cdef Py_ssize_t n = active.level_size[level - 1]
+    cdef double entries = (n - active.n) * max(<double>active.variables.n_free, FEWEST_ROWS)
+    return (
+        restores_cheaply(active, n)
+        and share_of_gap < STALE_GAP
+        and work_since > active.evaluator.costs.entry * entries
     )
 
 

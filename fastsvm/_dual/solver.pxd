@@ -1,6 +1,6 @@
 cimport cython
 
-from fastsvm._dual.active cimport ActiveSet
+from fastsvm._dual.active cimport MAX_LEVELS, ActiveSet
 from fastsvm._dual.cache cimport RowCache
 from fastsvm._dual.smo cimport Block
 from fastsvm._dual.variables cimport Variables
@@ -31,7 +31,10 @@ cdef class Solver:
     cdef Py_ssize_t block_bytes, n_moved
     cdef bint shrinking
     cdef const double[::1] error_scale
-    cdef double tol, other_work, first_gap, share_wanted
+    cdef double tol, other_work, first_gap, share_wanted, n_support
+    # As they were when each level of the active set began.
+    cdef double level_gap[MAX_LEVELS]
+    cdef double level_work[MAX_LEVELS]
     cdef Py_ssize_t[::1] moved
     cdef double[::1] steps
     cdef double[:, ::1] snapped
@@ -44,5 +47,7 @@ cdef class Solver:
     cpdef double noise(self) noexcept nogil
     cdef int measure_scale(self) except -1 nogil
     cdef int report(self, double tol) except -1 nogil
+    cdef int shrink(self) except -1 nogil
+    cdef int restore_stale(self) except -1 nogil
     cdef Py_ssize_t run_focus(self, double tol, Py_ssize_t max_steps) except -1 nogil
     cdef Py_ssize_t run_round(self, double tol, Py_ssize_t max_steps) except -1 nogil

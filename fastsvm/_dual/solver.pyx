@@ -148,6 +148,8 @@ cdef class Solver:
                 stop = STALLED
             elif self.n_iter >= pause_iter and self.work() >= pause_work:
                 stop = PAUSED
+            elif self.restore_stale():
+                continue
             else:
                 self.report(tol * self.tightening)
                 if has_latency(self.active):
@@ -199,17 +201,35 @@ cdef class Solver:
                 n_waiting += product + self.variables.up[0, t] < middle
                 n_waiting += product + self.variables.down[0, t] > middle
             t += step
+        self.n_support = n_support * step
         self.share_wanted = <double>(n_support + n_waiting - 1) * step / t
         cdef double gathered = GATHERING * (<double>n_support / (n_support + n_waiting))
         cdef double closed = log(self.first_gap / self.gap) / log(self.first_gap / tol)
         self.active.monitor.set_progress(self.task, gathered + CLOSING * closed, self.gap)
         return self.active.monitor.raise_if_aborted()
 
+    cdef int shrink(self) except -1 nogil:
+        cdef Py_ssize_t level = self.active.n_levels + 1
+        self.level_gap[level], self.level_work[level] = self.gap, self.work()
+        return self.active.shrink(shrinking_reach(self.active, self.work(), self.n_support))
+
+    cdef int restore_stale(self) except -1 nogil:
+        """Bring back what was set aside long ago, and say whether there was any. A mistake that is
+        found only at the end costs the whole convergence again."""
+        cdef Py_ssize_t level
+        cdef double work_since
+        for level in range(1, self.active.n_levels + 1):
+            work_since = self.work() - self.level_work[level]
+            if is_stale(self.active, level, self.gap / self.level_gap[level], work_since):
+                self.active.restore(level - 1)
+                return True
+        return False
+
     cdef Py_ssize_t run_focus(self, double tol, Py_ssize_t max_steps) except -1 nogil:
         """Many rounds for one round trip: shrink to a few thousand variables, chosen as a working
         set is, and bring the others up to date once those have settled."""
         if self.shrinking:
-            self.active.shrink()
+            self.shrink()
         if not has_latency(self.active):
             return self.run_round(tol, max_steps)
         cdef Py_ssize_t n_levels = self.active.n_levels, n_steps = 0, n_new = 1, k
@@ -219,7 +239,7 @@ cdef class Solver:
         for k in range(self.focus.n):
             self.focus.steps[k] = self.variables.beta(self.focus.members[k])
         self.other_work += PASS_CYCLES_PER_VARIABLE * self.active.n
-        self.active.narrow(self.focus.marks.data)
+        self.active.narrow(self.focus.marks.data, 1)
         with gil:
             (<object>self.active.evaluator).expect(np.asarray(self.active.samples)[:self.active.n])
         max_steps = min(max_steps, STEPS_PER_FOCUSED * size)
@@ -235,7 +255,7 @@ cdef class Solver:
     cdef Py_ssize_t run_round(self, double tol, Py_ssize_t max_steps) except -1 nogil:
         cdef Py_ssize_t size = block_size(self.active, self.block_bytes), n_steps, q, k
         if self.shrinking and should_shrink(self.active, self.n_iter):
-            self.active.shrink()
+            self.shrink()
         if should_cache_all(self.active, self.n_iter, size, self.share_wanted):
             self.active.cache_all()
         cdef bint whole = fits_whole(self.active, size), most_move = False
