@@ -79,8 +79,9 @@ cdef class IndexedEvaluator(SparseEvaluator):
 
     def __init__(self, kernel, rows, columns, single, n_threads, monitor):
         SparseEvaluator.__init__(self, kernel, rows, columns, single, n_threads, monitor)
-        self.tile_height = 32
-        self.tile_width = 512 if self.columns.n_features <= 1024 else 1024
+        self.tile_height = 64 if self.columns.n_features <= ALL_LINES else 32
+        if self.columns.n_features > ALL_LINES:
+            self.tile_width = 512 if self.columns.n_features <= 1024 else 1024
         self.costs.entry += 0.5
         if self.rows.mean_length < WIDE * self.rows.n_features:
             self.least_width = 512  # Each tile looks all of a row's features up again.

@@ -104,20 +104,22 @@ cdef void sum_terms(
 
 
 cdef double LOG2_E = 1.4426950408889634
+# Limits of a clamp. GCC turns constant ones into a comparison and a blend, not one maximum.
+cdef double LEAST_EXPONENT32 = -60, LEAST_EXPONENT64 = -500, LEAST_DISTANCE = 0
 
 
-cdef inline real two_to_the(real x, bint less_one) noexcept nogil:
+cdef inline real two_to_the(real x, real least, bint less_one) noexcept nogil:
     """2**x, or 2**x - 1, for x <= 0, to about one rounding error.
 
     With x = k + r and |r| <= 1/2, the integer k goes into the exponent bits and 2**r - 1 is a
-    polynomial (interpolated at Chebyshev points). x is clamped so that no product of results is
-    subnormal, which is slow.
+    polynomial (interpolated at Chebyshev points). x is raised to `least`, so that no product of
+    results is subnormal, which is slow.
     """
     cdef real shifted, r, r2, p, power, one = 1
     cdef uint32_t bits32, exponent32
     cdef uint64_t bits64, exponent64
+    x = x if x > least else least
     if real is float:
-        x = x if x > <float>-60 else <float>-60
         shifted = x + <float>12582912.0  # 1.5 * 2**23: leaves k in the low bits.
         r = x - (shifted - <float>12582912.0)
         p = <float>0.00961808256 + (<float>0.00133908634 + <float>0.000154531629 * r) * r
@@ -128,7 +130,6 @@ cdef inline real two_to_the(real x, bint less_one) noexcept nogil:
         bits32 += exponent32 << 23
         memcpy(&power, &bits32, 4)
     else:
-        x = x if x > -500 else -500
         shifted = x + 6755399441055744.0  # 1.5 * 2**52.
         r = x - (shifted - 6755399441055744.0)
         r2 = r * r
@@ -169,7 +170,9 @@ cdef void apply_function(
     const Formula* formula, real* values, Py_ssize_t n, double row_norm, const real* norms
 ) noexcept nogil:
     """Turn sums into kernel values, in whole strips. With `norms`, the sums are overlaps."""
-    cdef real rate = <real>(-LOG2_E * formula.gamma), norm = <real>row_norm, zero = 0
+    cdef real rate = <real>(-LOG2_E * formula.gamma), norm = <real>row_norm
+    cdef real least = <real>(LEAST_EXPONENT32 if real is float else LEAST_EXPONENT64)
+    cdef real zero = <real>LEAST_DISTANCE
     cdef real offset = <real>(-LOG2_E * formula.coef0), x, less_one
     cdef Py_ssize_t t
     if norms and formula.function != DECAY:
@@ -177,16 +180,16 @@ cdef void apply_function(
             values[t] = max(values[t] + (norms[t] + norm), zero)
     if formula.function == DECAY and norms:
         for t in range(n):
-            values[t] = two_to_the(rate * max(values[t] + (norms[t] + norm), zero), False)
+            values[t] = two_to_the(rate * max(values[t] + (norms[t] + norm), zero), least, False)
     elif formula.function == DECAY:
         for t in range(n):
-            values[t] = two_to_the(rate * values[t], False)
+            values[t] = two_to_the(rate * values[t], least, False)
     elif formula.function == POWER:
         apply_power(formula, values, n)
     elif formula.function == TANH:
         for t in range(n):
             x = <real>2 * (rate * values[t] + offset)
-            less_one = two_to_the(min(x, -x), True)
+            less_one = two_to_the(min(x, -x), least, True)
             values[t] = (less_one if x > 0 else -less_one) / (less_one + <real>2)
 
 
