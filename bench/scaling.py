@@ -1,11 +1,11 @@
 """The tables of docs/scaling.md: `python -m bench.scaling [--parts ...]`."""
 
 import argparse
-import math
 import multiprocessing
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,17 +24,17 @@ from sklearn.preprocessing import scale
 import fastsvm
 from fastsvm.cluster import KMeans
 
-from . import machine
+from . import judge, machine
+from .contenders import FastSvm
 from .preparation import prepare
-from .records import Split
+from .records import OURS, Answer, Result, Split
 from .report import _figure, _table
 from .worker import _memory_mb, _reset_peak_memory, _timed
-from .workloads import ROWS
+from .workloads import ROWS, Workload
 
 # Enough rows to tell accuracies apart to about a twentieth of a per cent.
 N_TEST, N_TIMED = 100_000, 10_000
 SIZES = (10_000, 30_000, 100_000, 300_000, 1_000_000)
-MOST_EXACT_ROWS = 300_000
 # Rows, features, clusters and type.
 BLOBS = (
     (300, 2, 3, np.float64),
@@ -51,7 +51,7 @@ class Fit(NamedTuple):
     peak_mb: float | None
     predict_seconds: float
     accuracy: float
-    n_support: int | None
+    model: Any
 
     def cells(self) -> list[str]:
         memory = "-" if self.peak_mb is None else f"{self.peak_mb:,.0f}"
@@ -78,9 +78,8 @@ def _fit(model: Any, X: Any, y: Any, X_test: Any, y_test: Any) -> Fit:
     peak = None if baseline is None else _memory_mb("VmHWM") - baseline
     if getattr(model, "fit_status_", 0):
         raise RuntimeError(f"{model} did not converge")
-    predict_seconds = _timed(lambda: model.predict(X_test[:N_TIMED]))[1]
-    n_support = len(model.support_) if hasattr(model, "support_") else None
-    return Fit(seconds, peak, predict_seconds, model.score(X_test, y_test), n_support)
+    predict_seconds = _best_time(lambda: model.predict(X_test[:N_TIMED]))
+    return Fit(seconds, peak, predict_seconds, model.score(X_test, y_test), model)
 
 
 def fit_alone(model: Any, split: Split, n_rows: int | None = None) -> Fit:
@@ -107,14 +106,38 @@ def pipeline_table(options: argparse.Namespace) -> str:
     return _table(["Model", *FIT_HEADER, "Fit lead"], rows)
 
 
-def growth_table(model: Any, most_rows: float, options: argparse.Namespace) -> str:
+def _exact_row(workload: Workload, split: Split) -> list[str]:
+    """A pass is the time to predict the training rows, which an exact solver cannot avoid."""
+    n = workload.n_train
+    fit = fit_alone(fastsvm.SVC(**workload.params), split, n)
+    split = replace(split, X=split.X[:n], y=split.y[:n])
+    answer = Answer(FastSvm(workload, None, split.X, split.y).solution(fit.model))
+    score = judge.score(workload, split, answer)
+    result = Result(OURS, answer=answer, score=score)
+    verdict = "wrong" if judge.verdict(workload, result, None).found_wrong else "right"
+    passes = fit.seconds / (fit.predict_seconds * n / len(split.X_test[:N_TIMED]))
+    figures = f"{len(fit.model.support_):,}", f"{passes:.1f}", f"{score.kkt:.5f}, {verdict}"
+    return [f"{workload.name}, {n:,} x {split.X.shape[1]}", *fit.cells(), *figures]
+
+
+def exact_table(options: argparse.Namespace) -> str:
+    split = clusters(SIZES[-1] // options.shrink, 20)
+    rows = [
+        _exact_row(Workload("clusters", "", size // options.shrink, "", "SVC", {}), split)
+        for size in SIZES
+    ]
+    if options.data_dir:
+        fashion = replace(ROWS["fashion"], n_train=60_000 // options.shrink)
+        rows.append(_exact_row(fashion, prepare(fashion, options.data_dir)))
+    return _table(["Data", *FIT_HEADER, "Support vectors", "Passes", "KKT violation"], rows)
+
+
+def nystroem_table(options: argparse.Namespace) -> str:
     split, rows = clusters(SIZES[-1] // options.shrink, 20), []
-    for size in (size // options.shrink for size in SIZES if size <= most_rows):
-        fit = fit_alone(model, split, size)
-        last = f"{fit.n_support:,}" if fit.n_support else _figure(1e6 * fit.seconds / size)
-        rows.append([f"{size:,}", *fit.cells(), last])
-    last = "Support vectors" if isinstance(model, fastsvm.SVC) else "Fit per million rows (s)"
-    return _table(["Rows", *FIT_HEADER, last], rows)
+    for size in (size // options.shrink for size in SIZES):
+        fit = fit_alone(fastsvm.NystroemSVC(), split, size)
+        rows.append([f"{size:,}", *fit.cells(), _figure(1e6 * fit.seconds / size)])
+    return _table(["Rows", *FIT_HEADER, "Fit per million rows (s)"], rows)
 
 
 def _best_time(call: Callable[[], Any]) -> float:
@@ -147,8 +170,8 @@ def kmeans_table(options: argparse.Namespace) -> str:
 
 
 PARTS = {
-    "exact": partial(growth_table, fastsvm.SVC(), MOST_EXACT_ROWS),
-    "nystroem": partial(growth_table, fastsvm.NystroemSVC(), math.inf),
+    "exact": exact_table,
+    "nystroem": nystroem_table,
     "pipeline": pipeline_table,
     "kmeans": kmeans_table,
 }
@@ -157,7 +180,7 @@ PARTS = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.scaling", description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--data-dir", type=Path, help="adds three real data sets to kmeans")
+    parser.add_argument("--data-dir", type=Path, help="adds real data sets to exact and kmeans")
     parser.add_argument("--shrink", type=int, default=1, help="divides the generated row counts")
     options = parser.parse_args()
     described = machine.describe(None)

@@ -9,7 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastsvm._estimators.callable_kernel import count_rows, take_rows
+from fastsvm._kernels.stored import StoredEvaluator
 from fastsvm._runtime.arrays import Indices
+from fastsvm._runtime.threads import Monitor
 from fastsvm._search.plan import Group
 from fastsvm._search.wrappers import FittedWrappers
 
@@ -45,7 +47,12 @@ class Data:
             return take_rows(self.X, rows)
         if not hasattr(self.X, "shape") or self.X.shape[0] != self.X.shape[1]:
             raise ValueError("X should be a square kernel matrix, as an array or sparse matrix.")
-        return (self.X if sp.issparse(self.X) else np.asarray(self.X))[np.ix_(rows, columns)]
+        K = self.X if sp.issparse(self.X) else np.asarray(self.X)
+        if sp.issparse(K) or K.dtype not in (np.float32, np.float64) or not K.flags["C"]:
+            return K[np.ix_(rows, columns)]
+        # NumPy's indexing would take longer than the fit.
+        evaluator = StoredEvaluator(K, np.arange(len(K)), None, K.itemsize == 4, 1, Monitor())
+        return evaluator.block(rows, columns)
 
     def params_for(self, params: Mapping[str, Any], rows: Indices) -> dict[str, Any]:
         """Parameters with a value for each row are cut to these rows."""
