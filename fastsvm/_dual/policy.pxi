@@ -54,7 +54,8 @@ cdef bint should_shrink(ActiveSet active, Py_ssize_t n_iter) noexcept nogil:
     return (
         not active.is_costly
         or active.evaluator.costs.cheap_products
-        or active.cache.n_used == active.cache.capacity < active.n
+        # Until then, cached rows update every product for less than restoring would cost.
+        or active.cache.n_used == active.cache.capacity < active.variables.n_free
         or n_iter > STEPS_BEFORE_SHRINKING * active.variables.n
     )
 
