@@ -146,6 +146,17 @@ GROUPS: dict[str, list[Workload]] = {
         _row("one-class", "rare", 8000, "std float32", "OneClassSVM", nu=0.3),
         _row("checkerboard", "checkerboard", 50_000, "", "SVC", C=50, gamma=20),
     ],
+    # Tall rows that were drawn after the last change to the solver.
+    "fresh-tall": [
+        _row("phishing", "phishing", 9000, "", "SVC", C=20),
+        _row("pendigits", "pendigits", 9000, "std", "SVC", C=30, first="libsvm"),
+        _row("usps-parity", "usps", 7500, "parity", "SVC", C=5),
+        _row("cpu-act", "cpu_act", 7000, "std ystd", "SVR", C=5, epsilon=0.05),
+        _row("letter-parity", "letter", 18_000, "std parity", "SVC", C=20, gamma=0.15),
+        _row("covtype-nu", "covtype15k", 13_000, "std parity", "NuSVC", nu=0.4),
+        _row("a9a-poly", "a9a", 20_000, "", "SVC", kernel="poly", degree=2, coef0=1, C=3),
+        _row("diamonds-one", "diamonds", 25_000, "std", "OneClassSVM", nu=0.1, first="libsvm"),
+    ],
     # The same shapes at other sizes, with other kernels, machines and types.
     "fresh-shapes": [
         _row("scans-nu", "scans-9k", 600, "", "NuSVC", nu=0.3),

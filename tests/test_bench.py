@@ -16,7 +16,18 @@ from sklearn.metrics.pairwise import rbf_kernel
 # Last, so that the checkout's uncompiled fastsvm cannot hide an installed one.
 sys.path.append(str(Path(__file__).parents[1]))
 
-from bench import cores, datasets, downloads, generators, judge, report, runner, workloads
+from bench import (
+    cores,
+    datasets,
+    downloads,
+    features,
+    generators,
+    judge,
+    report,
+    runner,
+    scaling,
+    workloads,
+)
 from bench.contenders import ScikitLearn
 from bench.leads import Lead, Outcome, summarise
 from bench.records import Answer, Result, Solution, Split, Timing
@@ -252,3 +263,19 @@ def test_the_serial_share_is_the_one_that_explains_the_gain(one, four, share, mo
     monkeypatch.setattr(cores, "_seconds_each", lambda call: (call(), next(times))[1])
     table = cores.idle_table(argparse.Namespace(threads=[4], repeats=1, shrink=1000))
     assert [line.split()[-2] for line in table.splitlines()[2:]] == len(cores.IDLE) * [share]
+
+
+def test_feature_leads_pair_each_call_with_the_peers(monkeypatch):
+    times = iter([8, 12, 20, 30, 4, 3, 4, 5, 1, 4])  # The peer, fastsvm, then the patch.
+    monkeypatch.setattr(features, "_seconds", lambda call: (call(), next(times))[1])
+    assert features.leads(features.Feature(weighted=True), 60) == [2, 4, 5, 8, 3, 6]
+
+
+@pytest.mark.parametrize(("tol", "verdict"), [(1e-3, "right"), (0.5, "wrong")])
+def test_a_large_exact_fit_gets_the_judges_verdict(tol, verdict, monkeypatch):
+    def fit(model, split, n):
+        return scaling.Fit(1.0, None, 1.0, 1.0, model.set_params(tol=tol).fit(split.X, split.y))
+
+    monkeypatch.setattr(scaling, "fit_alone", fit)
+    row = scaling._exact_row(Workload("few", "", 500, "", "SVC", {}), scaling.clusters(500, 20))
+    assert row[-1].endswith(verdict)

@@ -23,7 +23,7 @@ cdef class Solver:
     # `tightening` multiplies every tolerance. It is the problem's `scale`, if that is under one.
     cdef readonly double gap, scale, tightening
     cdef public Py_ssize_t n_iter
-    cdef public Py_ssize_t task
+    cdef public Py_ssize_t task  # Whose progress it reports, unless negative.
     cdef ActiveSet active
     cdef WorkingSet working_set, focus
     cdef Block block

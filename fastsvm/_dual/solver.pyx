@@ -205,7 +205,8 @@ cdef class Solver:
         self.share_wanted = <double>(n_support + n_waiting - 1) * step / t
         cdef double gathered = GATHERING * (<double>n_support / (n_support + n_waiting))
         cdef double closed = log(self.first_gap / self.gap) / log(self.first_gap / tol)
-        self.active.monitor.set_progress(self.task, gathered + CLOSING * closed, self.gap)
+        if self.task >= 0:
+            self.active.monitor.set_progress(self.task, gathered + CLOSING * closed, self.gap)
         return self.active.monitor.raise_if_aborted()
 
     cdef int shrink(self) except -1 nogil:

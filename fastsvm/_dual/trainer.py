@@ -14,6 +14,7 @@ from fastsvm._dual.interior import MAX_STEPS, interior_point
 from fastsvm._dual.outcome import outcome_of
 from fastsvm._dual.problem import DualProblem, Outcomes, warm_point
 from fastsvm._dual.solver import TRUSTED_ROUNDING, Solver, Stop
+from fastsvm._dual.start import gains_from_sample, sampled_start
 from fastsvm._dual.variables import feasible_point
 from fastsvm._kernels.evaluator import Evaluator
 from fastsvm._kernels.gamma import OVERFLOW
@@ -120,11 +121,19 @@ class Trainer:
             cap = _HARD_MARGIN_REACH * slope / size
             problem, floor = problem._replace(bound=cap * problem.bound), -cap * slope / 2
         if start is None:
-            self.pose(problem, feasible_point(problem))
+            self.pose(problem, self._cold_point(problem))
         else:
             self.pose(problem, warm_point(problem, start))
             self._rescale()
         return self.finish(floor)
+
+    def _cold_point(self, problem: DualProblem) -> Floats:
+        """With an indefinite kernel the start decides the local optimum, so it stays LIBSVM's."""
+        if problem.totals is not None and self.evaluator is None and not self.matrix.is_indefinite:
+            evaluator = self.evaluator_for(problem)
+            if gains_from_sample(problem, evaluator):
+                return sampled_start(problem, self.samples, self.solver, evaluator)
+        return feasible_point(problem)
 
     def pose(self, problem: DualProblem, alpha: Floats) -> None:
         if self.evaluator is None:

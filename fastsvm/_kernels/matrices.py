@@ -90,6 +90,7 @@ class KernelMatrix:
     # If a float32 entry is read, not computed: the most that it is off, in units of the scales.
     stored_error: float | None = None
     is_stored = False  # Its float64 entries are read, not computed.
+    is_indefinite = False  # As far as its kernel tells.
     rank = np.inf  # A bound on it, if the features are at hand.
     centre: Floats | None = None  # What was taken from every row, if that moves the intercept.
     row_length = 1.0  # Features that an entry sums over.
@@ -130,7 +131,11 @@ class StoredMatrix(KernelMatrix):
             self.error_scale = np.sqrt(np.abs(self.diagonal))
             return
         self.diagonal, self.error_scale = source.diagonal, source.error_scale
-        self.rank, self.centre = source.rank, source.centre
+        self.rank, self.centre, self.is_indefinite = (
+            source.rank,
+            source.centre,
+            source.is_indefinite,
+        )
         self.allows_float32 = source.allows_float32 if kernel else values.dtype == np.float32
 
     def evaluator(self, single: bool, n_threads: int, monitor: Monitor) -> Evaluator:
@@ -196,6 +201,7 @@ class FormulaMatrix(KernelMatrix):
             largest = _largest(self.error_scale)
         if not math.isfinite(largest):
             raise ValueError(OVERFLOW)
+        self.is_indefinite = kernel.is_indefinite
         if kernel.is_linear:
             self.rank = self.X.shape[1]
         is_merged = self.method is MergedEvaluator

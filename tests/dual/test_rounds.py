@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import make_friedman1
 from sklearn.metrics.pairwise import rbf_kernel
 
+from fastsvm._dual.budget import Budget
+from judge import assert_optimal
 from problems import make, problem_for
 
 
@@ -29,3 +32,13 @@ def test_threads_change_no_bits_and_the_products_stay_true(name, n, d, parameter
     values = rbf_kernel(X[free], X[one.support_], gamma=gamma) @ one.dual_coef_[0] + one.intercept_
     distances = np.abs(values - y[free]) if name == "NuSVR" else np.abs(values)
     assert_allclose(distances, np.median(distances), atol=one.tol, rtol=0)
+
+
+def test_bold_shrinking_in_a_long_fit_reaches_the_optimum_with_less_work(monkeypatch):
+    X, y = make_friedman1(7000, noise=0.5, random_state=0)
+    spent, spend = [], Budget.spend
+    monkeypatch.setattr(Budget, "spend", lambda own, work: (spent.append(work), spend(own, work)))
+    make("SVR", C=30, epsilon=0.5, cache_size=20, shrinking=False).fit(X, y)
+    without = sum(spent)
+    assert_optimal(make("SVR", C=30, epsilon=0.5, cache_size=20).fit(X, y), X, y)
+    assert sum(spent) - without < 0.75 * without

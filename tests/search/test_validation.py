@@ -66,6 +66,8 @@ def test_signatures_are_scikit_learns(name):
         (SVC(**TIGHT), X, y),
         (SVC(class_weight="balanced", C=9, **TIGHT), sp.csr_array(X), two),
         (SVC(kernel="precomputed", **TIGHT), rbf_kernel(X), np.array(list("abc"))[y]),
+        (SVC(kernel="precomputed", **TIGHT), rbf_kernel(X).astype(np.float32), y),
+        (SVC(kernel="precomputed", **TIGHT), np.asfortranarray(rbf_kernel(X)), y),
         (NuSVC(nu=0.3, **TIGHT), pd.DataFrame(X), pd.Series(y, index=y + 7)),
         (SVR(**TIGHT), X.tolist(), target),
         (SVR(**TIGHT), X, np.c_[target, y]),
