@@ -129,11 +129,15 @@ class Trainer:
 
     def _cold_point(self, problem: DualProblem) -> Floats:
         """With an indefinite kernel the start decides the local optimum, so it stays LIBSVM's."""
-        if problem.totals is not None and self.evaluator is None and not self.matrix.is_indefinite:
-            evaluator = self.evaluator_for(problem)
-            if gains_from_sample(problem, evaluator):
-                return sampled_start(problem, self.samples, self.solver, evaluator)
-        return feasible_point(problem)
+        if self.evaluator is not None:
+            return feasible_point(problem)
+        evaluator = self.evaluator_for(problem)
+        if self.matrix.is_indefinite or not gains_from_sample(problem, evaluator):
+            alpha = feasible_point(problem)
+        else:
+            alpha = sampled_start(problem, self.samples, self.solver, evaluator)
+        self._restart(evaluator)
+        return alpha
 
     def pose(self, problem: DualProblem, alpha: Floats) -> None:
         if self.evaluator is None:
