@@ -16,6 +16,7 @@ cdef double STEP_CYCLES_PER_ENTRY = 4, STEPS_BEFORE_SHRINKING = 10
 # After the work of this many passes over the support vectors, shrinking gets bolder, down to the
 # least reach. Variables come back once the gap is this share of what it was when they left.
 cdef double CAUTIOUS_PASSES = 1.5, LEAST_REACH = 0.05, STALE_GAP = 0.04
+cdef Py_ssize_t MANY_VARIABLES = 6 * MAX_WORKING_SET
 # A pass or a restoring is taken to have at least this many rows.
 cdef double FEWEST_ROWS = 256
 # Small blocks waste fewer costly rows. Large ones spread a round's pass across more steps.
@@ -62,8 +63,8 @@ cdef bint should_shrink(ActiveSet active, Py_ssize_t n_iter) noexcept nogil:
 
 cdef bint restores_cheaply(ActiveSet active, Py_ssize_t n) noexcept nogil:
     """Whether n variables can come back without losing costly rows or making a round trip, and are
-    too many for one block."""
-    return n > MAX_WORKING_SET and not (active.is_costly or active.evaluator.costs.latent_from)
+    so many that their products outweigh the steps."""
+    return n > MANY_VARIABLES and not (active.is_costly or active.evaluator.costs.latent_from)
 
 
 cdef double shrinking_reach(ActiveSet active, double work, double n_support) noexcept nogil:

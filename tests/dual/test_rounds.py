@@ -7,7 +7,6 @@ from sklearn.datasets import make_friedman1
 from sklearn.metrics.pairwise import rbf_kernel
 
 from fastsvm._dual.budget import Budget
-from judge import assert_optimal
 from problems import make, problem_for
 
 
@@ -35,10 +34,14 @@ def test_threads_change_no_bits_and_the_products_stay_true(name, n, d, parameter
 
 
 def test_bold_shrinking_in_a_long_fit_reaches_the_optimum_with_less_work(monkeypatch):
-    X, y = make_friedman1(7000, noise=0.5, random_state=0)
+    X, y = make_friedman1(13_000, noise=0.5, random_state=0)
     spent, spend = [], Budget.spend
     monkeypatch.setattr(Budget, "spend", lambda own, work: (spent.append(work), spend(own, work)))
-    make("SVR", C=30, epsilon=0.5, cache_size=20, shrinking=False).fit(X, y)
+    plain = make("SVR", C=30, epsilon=0.5, cache_size=20, shrinking=False).fit(X, y)
     without = sum(spent)
-    assert_optimal(make("SVR", C=30, epsilon=0.5, cache_size=20).fit(X, y), X, y)
+    model = make("SVR", C=30, epsilon=0.5, cache_size=20).fit(X, y)
+    assert_allclose(model.objective_, plain.objective_, rtol=1e-4)
+    misses = np.abs(model.predict(X) - y) - model.epsilon
+    assert np.delete(misses, model.support_).max() <= model.tol
+    assert misses[model.support_].min() >= -model.tol
     assert sum(spent) - without < 0.75 * without
