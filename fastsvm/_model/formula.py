@@ -57,9 +57,14 @@ class FormulaExpansion(Expansion):
 
     def votes(self, X: Any, ballot: Ballot, n_threads: int, monitor: Monitor) -> Indices:
         n, source = X.shape[0], None
-        if (
+        if n <= FEW:
+            if self.n_vectors and self._offset is None:  # Python is most of such a call.
+                kernel = self._few_rows(self.matrix.view(X), n_threads)
+                return outputs.vote_on_kernel(
+                    self.coefficients, kernel, *ballot[:2], None, n_threads
+                )
+        elif (
             ballot.quick
-            and n > FEW
             and n * self.n_vectors >= _FEWEST_TO_ESTIMATE
             and self.matrix.allows_float32
         ):
