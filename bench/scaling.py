@@ -121,14 +121,12 @@ def _exact_row(workload: Workload, split: Split) -> list[str]:
 
 
 def exact_table(options: argparse.Namespace) -> str:
-    split = clusters(SIZES[-1] // options.shrink, 20)
-    rows = [
-        _exact_row(Workload("clusters", "", size // options.shrink, "", "SVC", {}), split)
-        for size in SIZES
-    ]
+    split, rows = clusters(SIZES[-1] // options.shrink, 20), []
     if options.data_dir:
         fashion = replace(ROWS["fashion"], n_train=60_000 // options.shrink)
         rows.append(_exact_row(fashion, prepare(fashion, options.data_dir)))
+    for size in (size // options.shrink for size in SIZES):
+        rows.append(_exact_row(Workload("clusters", "", size, "", "SVC", {}), split))
     return _table(["Data", *FIT_HEADER, "Support vectors", "Passes", "KKT violation"], rows)
 
 
