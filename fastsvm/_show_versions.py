@@ -1,6 +1,7 @@
 """What a bug report or a benchmark should say about its machine."""
 
 import platform
+from importlib import import_module
 from importlib.metadata import version
 
 from threadpoolctl import threadpool_info
@@ -12,6 +13,7 @@ from fastsvm._version import __version__
 
 def show_versions() -> None:
     """Print the instruction set and threads in use, and the versions of fastsvm's dependencies."""
+    import_module("scipy.linalg")  # threadpoolctl sees only the libraries that are loaded.
     facts = {
         "fastsvm": __version__,
         "instruction set": f"{simd.INSTRUCTION_SET} (available: {', '.join(simd.available())})",

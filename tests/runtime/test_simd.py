@@ -25,6 +25,8 @@ def run_python(*arguments, **environment):
 def test_the_other_instruction_sets_pass_too(name):
     shown = run_python("-c", "import fastsvm; fastsvm.show_versions()", FASTSVM_SIMD=name)
     assert f"instruction set: {name}" in shown.stdout
+    if sys.platform == "linux":  # threadpoolctl does not know Apple's BLAS.
+        assert "BLAS: \n" not in shown.stdout
     tests = Path(__file__).parents[1]
     files = [tests / "kernels" / "test_evaluators.py", tests / "dual" / "test_optimality.py"]
     run = run_python("-m", "pytest", "-q", *files, "-k", "evaluators or random", FASTSVM_SIMD=name)
