@@ -125,7 +125,7 @@ GROUPS: dict[str, list[Workload]] = {
     ],
     "probability": [_row("probability", "letter", 16_000, "std", "SVC", **_PLATT)],
     "one-row": [_row("one-row", "letter", 16_000, "std", "SVC", one_row=True, **_PLATT)],
-    # Rows on which nothing was tuned, to show whether a gain holds away from the others.
+    # Unusual kernels and settings, to show whether a gain holds away from the others.
     "holdout": [
         _row("ionosphere", "ionosphere", 280, "std", "SVC", kernel="poly", coef0=1, C=100),
         _row("glass-nu", "glass", 170, "std", "NuSVC", nu=0.1),
