@@ -63,6 +63,7 @@ cdef struct Loop:
     int64_t* most_helpers
     int n_offers, last_offered
     Lock finished
+    bint inherits_seat  # The sleeping caller, from its last helper.
     int64_t next_item
     int64_t n_pending  # The caller, and each offer that is open or being worked on.
 
@@ -176,7 +177,7 @@ cdef void withdraw_offers(Loop* loop) noexcept nogil:
 
 cdef void wait_for_helpers(Loop* loop) noexcept nogil:
     cdef double deadline = perf_counter() + CALLER_SPIN_SECONDS
-    loop.finished = NULL
+    loop.finished, loop.inherits_seat = NULL, False
     while not loop.finished:
         for _ in range(PAUSES_PER_TURN):
             if load(&loop.n_pending) == 1:
@@ -189,7 +190,8 @@ cdef void wait_for_helpers(Loop* loop) noexcept nogil:
         while not PyThread_acquire_lock_timed(loop.finished, POLL_MICROSECONDS, False):
             if loop.poll:
                 loop.poll(loop.context)
-    add(&loop.team.free_seats, -1)
+    if not loop.inherits_seat:
+        add(&loop.team.free_seats, -1)
     PyThread_free_lock(loop.finished)
 
 
@@ -223,7 +225,10 @@ cdef void serve(void* address) noexcept with gil:
             PyThread_tss_set(&current_team, loop.team)
             work(loop, helper.worker)
             store(&helper.state, IDLE)
-            add(&loop.team.free_seats, 1)
+            if load(&loop.n_pending) == 1:  # Another loop could take a free seat before it wakes.
+                loop.inherits_seat = True
+            else:
+                add(&loop.team.free_seats, 1)
             if add(&loop.n_pending, -1) == 1:  # The caller is asleep. Otherwise `loop` may be gone.
                 PyThread_release_lock(loop.finished)
 

@@ -113,8 +113,7 @@ def run_tasks(task, Py_ssize_t n_tasks, int n_workers, Monitor monitor not None,
     Tasks begin in order, and no two running tasks share a worker. One must not wait for a later
     one, since the caller may have to do them all. A task should release the GIL for its heavy work.
     It may run loops and tasks of its own, which threads without a task then help with. In all,
-    `n_workers` or `n_threads` threads work at once, whichever is more. A task that sleeps lends its
-    seat, and is one over that if it wakes before the borrower has finished.
+    `n_workers` or `n_threads` threads work at once, whichever is more.
     """
     if min(n_workers, n_tasks) <= 1:  # The GIL need not change hands.
         results = []

@@ -87,7 +87,7 @@ def test_an_error_on_a_helper_reaches_the_caller():
         run_tasks(task, 2, 2, Monitor())
 
 
-def test_nested_loops_share_the_threads_of_the_outermost():
+def test_nested_loops_use_the_threads_of_the_outermost_and_no_more():
     crowd, barrier = Crowd(), threading.Barrier(4, timeout=PATIENCE)
 
     def meet(index, worker):
@@ -98,8 +98,7 @@ def test_nested_loops_share_the_threads_of_the_outermost():
 
     run_tasks(meet, 2, 2, Monitor(), n_threads=4)
     run_tasks(visit, 7, 2, Monitor(), n_threads=3)
-    # Each of the two callers lends its seat while it sleeps, and may wake before it has it back.
-    assert crowd.most <= 3 + 2
+    assert crowd.most <= 3
 
 
 @pytest.mark.parametrize("long_worker", [0, 1])
