@@ -63,9 +63,9 @@ cdef struct Loop:
     int64_t* most_helpers
     int n_offers, last_offered
     Lock finished
-    bint inherits_seat  # The sleeping caller, from its last helper.
     int64_t next_item
     int64_t n_pending  # The caller, and each offer that is open or being worked on.
+    int64_t n_seated  # The same, counted down a step sooner, while `team` is sure to exist.
 
 cdef struct Helper:
     int64_t state
@@ -120,7 +120,8 @@ cdef void run(Loop* loop, int n_threads) noexcept nogil:
     cdef Team own = Team(n_threads - 1, n_threads)
     cdef Team* outer = <Team*>PyThread_tss_get(&current_team)
     loop.team = outer if outer else &own
-    loop.n_offers, loop.last_offered, loop.next_item, loop.n_pending = 0, -1, 0, 1
+    loop.n_offers, loop.last_offered, loop.next_item = 0, -1, 0
+    loop.n_pending = loop.n_seated = 1
     PyThread_tss_set(&current_team, loop.team)
     work(loop, 0)
     withdraw_offers(loop)
@@ -137,6 +138,12 @@ cdef void work(Loop* loop, int worker) noexcept nogil:
         if worker == 0:  # Before every chunk, since seats may have come free.
             make_offers(loop, (loop.n - first - 1) // loop.chunk)
         loop.body(loop.context, first, min(first + loop.chunk, loop.n), worker)
+
+
+cdef void leave_seat(Loop* loop) noexcept nogil:
+    """The last to leave keeps its seat for the caller, or another loop might take it first."""
+    if add(&loop.n_seated, -1) > 1:
+        add(&loop.team.free_seats, 1)
 
 
 # The caller's side.
@@ -160,6 +167,7 @@ cdef void make_offers(Loop* loop, Py_ssize_t n_chunks_left) noexcept nogil:
         n_wanted -= 1
         loop.n_offers += 1
         helper.worker, loop.last_offered = loop.n_offers, max(loop.last_offered, index)
+        add(&loop.n_seated, 1)
         add(&loop.n_pending, 1)
         store(&helper.state, <intptr_t>loop)
         if load(&helper.asleep) and replace(&helper.asleep, True, False):
@@ -171,13 +179,13 @@ cdef void withdraw_offers(Loop* loop) noexcept nogil:
     for index in range(loop.last_offered + 1):
         state = &helpers[index].state
         if load(state) == <intptr_t>loop and replace(state, <intptr_t>loop, IDLE):
-            add(&loop.team.free_seats, 1)
+            leave_seat(loop)
             add(&loop.n_pending, -1)
 
 
 cdef void wait_for_helpers(Loop* loop) noexcept nogil:
     cdef double deadline = perf_counter() + CALLER_SPIN_SECONDS
-    loop.finished, loop.inherits_seat = NULL, False
+    loop.finished = NULL
     while not loop.finished:
         for _ in range(PAUSES_PER_TURN):
             if load(&loop.n_pending) == 1:
@@ -185,13 +193,11 @@ cdef void wait_for_helpers(Loop* loop) noexcept nogil:
             pause()
         if perf_counter() > deadline:
             loop.finished = new_held_lock()
-    add(&loop.team.free_seats, 1)
+    leave_seat(loop)
     if add(&loop.n_pending, -1) > 1:
         while not PyThread_acquire_lock_timed(loop.finished, POLL_MICROSECONDS, False):
             if loop.poll:
                 loop.poll(loop.context)
-    if not loop.inherits_seat:
-        add(&loop.team.free_seats, -1)
     PyThread_free_lock(loop.finished)
 
 
@@ -225,10 +231,7 @@ cdef void serve(void* address) noexcept with gil:
             PyThread_tss_set(&current_team, loop.team)
             work(loop, helper.worker)
             store(&helper.state, IDLE)
-            if load(&loop.n_pending) == 1:  # Another loop could take a free seat before it wakes.
-                loop.inherits_seat = True
-            else:
-                add(&loop.team.free_seats, 1)
+            leave_seat(loop)
             if add(&loop.n_pending, -1) == 1:  # The caller is asleep. Otherwise `loop` may be gone.
                 PyThread_release_lock(loop.finished)
 
