@@ -12,7 +12,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastsvm._estimators.base import BaseSVM
 from fastsvm._estimators.parameters import BOOLEAN, COMMON_RULES, POSITIVE, integer, one_of
-from fastsvm._estimators.validation import as_csr, check_samples, without_wide_floats
+from fastsvm._estimators.validation import (
+    as_csr,
+    check_columns,
+    check_samples,
+    without_pandas,
+    without_wide_floats,
+)
 from fastsvm._linear.driver import LinearModel, LinearSettings, Start
 from fastsvm._linear.scores import linear_scores
 from fastsvm._linear.tracker import LinearStop
@@ -179,20 +185,20 @@ class BaseLinearSVM(LinearSolverSVM):
 
     def _queries(self, X: Any, width: int) -> Matrix:
         """X, checked for all but its values and sparse indices, which scoring reads anyway."""
+        rows = without_pandas(X)
         if sp.issparse(X):
             is_plain = is_csr_layout(X) and X.dtype in (np.float64, np.float32)
         else:
-            is_plain = type(X) is np.ndarray and X.dtype.kind in "fiub"
-        if not (is_plain and X.shape[1:] == (width,) and X.shape[0]) or hasattr(
-            self, "feature_names_in_"
-        ):
-            if sp.issparse(X):
-                X = check_samples(self, X, reset=False)
-            else:
-                X = np.asarray(validate_data(self, X, reset=False, ensure_all_finite=False))
-        if X.shape[1] != width:
-            raise ValueError(f"X has {X.shape[1]} features, but coef_ has {width}.")
-        return X
+            is_plain = type(rows) is np.ndarray and rows.dtype.kind in "fiub"
+        if is_plain and rows.shape[1:] == (width,) and rows.shape[0]:
+            check_columns(self, X, reset=False)
+        elif sp.issparse(X):
+            rows = check_samples(self, X, reset=False)
+        else:
+            rows = np.asarray(validate_data(self, X, reset=False, ensure_all_finite=False))
+        if rows.shape[1] != width:
+            raise ValueError(f"X has {rows.shape[1]} features, but coef_ has {width}.")
+        return rows
 
     def _solve(self, fit: Fit, monitor: Monitor, *, l1: bool = False) -> str | None:
         """Call `fit` and set the fitted attributes. If it did not converge, return the reason."""

@@ -1,9 +1,10 @@
 """Checks of data at the public edge. Nothing here changes the caller's arrays.
 
-Plain arrays that are already right skip scikit-learn's checks, which take longer than a small fit.
-Anything else goes through them, so conversions, warnings and errors are scikit-learn's.
+Arrays and pandas objects of plain numbers skip scikit-learn's checks, which take longer than a
+small fit. Anything else goes through them, so conversions, warnings and errors are scikit-learn's.
 """
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -28,22 +29,46 @@ _LARGE = 1 << 19
 
 def check_samples(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
     """Return X as a `Matrix`, and record (`reset`) or compare its width and feature names."""
-    values = X
-    if sp.issparse(X) and X.ndim == 2:
-        X = canonical_csr(X)
+    rows = values = without_pandas(X)
+    if type(rows) is np.ndarray and rows.ndim == 2 and rows.dtype in _FLOATS:
+        rows = values = np.ascontiguousarray(rows)
+    elif sp.issparse(X) and X.ndim == 2:
+        rows = X = canonical_csr(X)
         values = X.data
-    if (
-        _is_plain(values, getattr(estimator, "n_jobs", 1))
-        and X.ndim == 2
-        and not hasattr(estimator, "feature_names_in_")
-        and (reset or X.shape[1] == getattr(estimator, "n_features_in_", X.shape[1]))
-    ):
-        if reset:
-            estimator.n_features_in_ = X.shape[1]
-        return X
+    if _is_plain(values, getattr(estimator, "n_jobs", 1)) and rows.ndim == 2:
+        check_columns(estimator, X, reset=reset)
+        return rows
     X = off_device(X)
     X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=_FLOATS, order="C")
     return X if sp.issparse(X) else np.require(np.asarray(X), requirements=("C", "A"))
+
+
+def check_columns(estimator: BaseEstimator, X: Any, *, reset: bool) -> None:
+    """Record (`reset`) or compare the width and the feature names of a two-dimensional X."""
+    given, known = getattr(X, "columns", None), getattr(estimator, "feature_names_in_", None)
+    if given is None or known is None:
+        width = getattr(estimator, "n_features_in_", X.shape[1])
+        agrees = given is known and (reset or X.shape[1] == width)
+    else:
+        agrees = given.tolist() == list(known)
+    if not agrees:
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+    elif reset:
+        estimator.n_features_in_ = X.shape[1]
+
+
+def without_pandas(values: Any) -> Any:
+    """The array in a series or data frame of NumPy's numbers, and anything else as it is."""
+    if type(values) is np.ndarray or (pandas := sys.modules.get("pandas")) is None:
+        return values
+    is_frame = isinstance(values, pandas.DataFrame)
+    if not (is_frame or isinstance(values, pandas.Series)):
+        return values
+    kinds = set(values.dtypes.tolist()) if is_frame else {values.dtype}
+    if not (kinds and all(isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in kinds)):
+        return values
+    is_single = np.result_type(*kinds) == np.float32
+    return values.to_numpy((np.float32 if is_single else np.float64) if is_frame else None)
 
 
 def check_sign(kernel: Any, X: Matrix) -> None:
@@ -83,6 +108,10 @@ def _is_plain(values: Any, n_jobs: int | None = 1) -> bool:
     )
 
 
+def _without_series(y: Any) -> Any:
+    return without_pandas(y) if getattr(y, "ndim", None) == 1 else y
+
+
 def _require_targets(estimator: BaseEstimator, y: Any) -> None:
     if y is None:
         raise ValueError(
@@ -102,8 +131,11 @@ def check_length(name: str, values: NDArray[Any], n_samples: int) -> None:
 def check_labels(estimator: BaseEstimator, y: Any, n_samples: int) -> tuple[NDArray[Any], Indices]:
     """Return the sorted classes, of which there are at least two, and each row's index in them."""
     _require_targets(estimator, y)
+    y = _without_series(y)
     is_vector = type(y) is np.ndarray and y.ndim == 1
     if is_vector and len(y) == n_samples and (found := encode_small_labels(y)):
+        return found
+    if getattr(y, "ndim", None) == 1 and len(y) == n_samples and (found := _encode_strings(y)):
         return found
     if not (is_vector and y.dtype.kind in "iubU"):
         y = column_or_1d(off_device(y), warn=True)
@@ -118,9 +150,19 @@ def check_labels(estimator: BaseEstimator, y: Any, n_samples: int) -> tuple[NDAr
     return classes, labels
 
 
+def _encode_strings(y: Any) -> tuple[NDArray[Any], Indices] | None:
+    """As `np.unique`, if y holds several Python strings. Sorting them all takes longer than a
+    linear fit."""
+    if getattr(y.dtype, "kind", None) != "O" or set(map(type, words := y.tolist())) != {str}:
+        return None
+    codes = {word: code for code, word in enumerate(sorted(set(words)))}
+    labels = np.fromiter(map(codes.get, words), np.intp, len(words))
+    return (np.array(list(codes), dtype=object), labels) if len(codes) > 1 else None
+
+
 def as_indicator(y: Any, n_samples: int) -> NDArray[np.bool_] | None:
     """A row for each label, if y is a matrix of zeros and ones with several columns."""
-    if (type(y) is np.ndarray and y.ndim == 1) or y is None or not is_multilabel(y):
+    if getattr(y, "ndim", None) == 1 or y is None or not is_multilabel(y):
         return None
     Y = check_array(off_device(y), accept_sparse="csr", dtype=None, input_name="y")
     Y = Y.toarray() if sp.issparse(Y) else Y
@@ -135,7 +177,10 @@ def check_targets(
 ) -> Floats:
     """Return finite targets: a vector, or with `multi_output` a matrix if y has several columns."""
     _require_targets(estimator, y)
-    if not (_is_plain(y) and y.ndim == 1 and y.dtype == np.float64):
+    y = _without_series(y)
+    if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "fiub":
+        y = np.ascontiguousarray(y, np.float64)
+    if not (_is_plain(y) and y.ndim == 1):
         y = check_array(off_device(y), ensure_2d=False, dtype=np.float64, input_name="y")
         if not (multi_output and y.ndim == 2 and y.shape[1] > 1):
             y = column_or_1d(y, warn=not multi_output)
