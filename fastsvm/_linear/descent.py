@@ -10,20 +10,20 @@ import numpy as np
 
 from fastsvm._linear.compiled import loops
 from fastsvm._linear.damping import Damping
-from fastsvm._linear.problem import Problem, inner
+from fastsvm._linear.drift import Drift
+from fastsvm._linear.problem import SWEEP_OVERHEAD, Problem, inner
 from fastsvm._linear.tracker import Tracker
 from fastsvm._runtime.arrays import Floats
 
 # The momentum reaches a half after this many sweeps. Sooner, it would carry their random errors on.
 _MOMENTUM_DELAY = 10
 # A row is set aside when its distance from a kink exceeds this many typical moves of a score.
-_BAND = 1.0
-# Rows set aside are looked at again each time the loss gap of the others falls by this factor.
-_RECHECK = 3e-3
+_BAND = 2.0
+# Rows set aside are looked at again each time the loss gap of the others falls by this factor, and
+# at the latest after this many passes, or this share of those so far.
+_RECHECK, _RECHECK_PASSES, _RECHECK_SHARE = 3e-3, 10, 0.3
 # Counted against max_iter, a Newton step and this many passes over all the rows are the same.
 _PASSES_PER_ITERATION = 5
-# The cost of one turn of the loop in Python, in cycles.
-SWEEP_OVERHEAD = 2e4
 
 
 class _Forecast:
@@ -64,6 +64,13 @@ class _Momentum:
         loops.extrapolate(terms.alpha, self.last_alpha, momentum)
         problem.accept(terms, problem.loss.feasible(terms.target, terms.alpha), weights)
 
+    def carry(self, alpha: Floats, weights: Floats) -> None:
+        """Move to `alpha` in a way that the next push does not repeat."""
+        self.last_alpha += alpha - self.terms.alpha
+        self.last_weights -= weights
+        self.problem.accept(self.terms, alpha, weights)
+        self.last_weights += weights
+
     def observe(self, dual: float) -> None:
         self.dual, self.n_rises = dual, self.n_rises + 1 if dual >= self.dual else 0
 
@@ -78,6 +85,7 @@ def descend(
     loss, n_rows, forecast = problem.loss, len(problem.index), _Forecast(patience)
     dual_weights, band = problem.dual_weights(terms), math.inf
     damping, momentum = Damping(problem, dual_weights), None
+    drift = Drift(problem, damping)
     first_iter, passes, giving_up = tracker.n_iter, 0.0, False
     while True:
         weights = damping.primal_weights(dual_weights)
@@ -90,6 +98,7 @@ def descend(
         if band == math.inf and terms.alpha.any():
             band = math.sqrt(gap / problem.cost.sum())
         order, recheck_at = np.flatnonzero(loss.kink_distance(terms) <= band), _RECHECK * gap
+        recheck_by = passes + max(_RECHECK_PASSES, _RECHECK_SHARE * passes)
         momentum = momentum or _Momentum(problem, terms, dual_weights)
         while True:
             seed += 1
@@ -114,7 +123,14 @@ def descend(
             giving_up = forecast.too_slow(passes, gap, goal) or (
                 tracker.n_iter > tracker.max_iter - min(tracker.max_iter // 2, 500)
             )
-            if giving_up or tracker.exhausted or not gap > max(goal, recheck_at):
+            if (
+                giving_up
+                or tracker.exhausted
+                or passes > recheck_by
+                or not gap > max(goal, recheck_at)
+            ):
                 break
+            if (alpha := drift.leap(terms, dual_weights, passes)) is not None:
+                momentum.carry(alpha, dual_weights)
             damping.adapt(terms, dual_weights, sweep["n_moved"])
         passes += 1

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastsvm._linear.compiled import loops
-from fastsvm._linear.descent import SWEEP_OVERHEAD, descend
+from fastsvm._linear.descent import descend
 from fastsvm._linear.newton import Newton
 from fastsvm._linear.problem import Problem
 from fastsvm._linear.systems import factor_work, gram_work
@@ -43,7 +43,7 @@ def solve_l2(
         if warm:
             weights = tracker.weights.copy()
             problem.score(terms, weights)
-        mu = max(mu, _interpolating_mu(problem, alpha))
+        mu = max(mu, _interpolating_mu(problem, int(np.count_nonzero(alpha))))
     elif weights is None:
         weights = np.zeros((alpha.shape[1], problem.rows.width))
         if len(problem.index) > max(_MIN_ROWS_TO_THIN, 20 * _THINNING * weights.size):
@@ -59,21 +59,24 @@ def first_mu(problem: Problem) -> float:
 def _newton_passes(problem: Problem) -> float:
     """A guess at the work of Newton's method, in passes of coordinate descent."""
     rows, (n_rows, n_outputs) = problem.rows, problem.target.shape
-    one_pass = n_rows * (2 * rows.mean_entries + 60) + SWEEP_OVERHEAD
+    one_pass = problem.pass_work
     factored = factor_work(n_outputs * rows.width) + gram_work(rows, n_rows) / 30
+    # Near a hard margin, a squared loss is as hard as one with a kink. Cheap steps still win.
+    is_hard = factored > one_pass and _interpolating_mu(problem, n_rows) > 0
+    is_smooth = problem.loss.curvature and not is_hard
     # Without curvature, rare columns leave Newton's equations badly conditioned.
-    n_cg_steps = 100 if rows.sparse and not problem.loss.curvature else 30
+    n_cg_steps = 100 if rows.sparse and not is_smooth else 30
     iterated = n_cg_steps * (one_pass + 8 * n_outputs * rows.width)
-    n_steps = 8 if problem.loss.curvature else 40
+    n_steps = 8 if is_smooth else 40
     return n_steps * min(factored, iterated) / one_pass
 
 
-def _interpolating_mu(problem: Problem, alpha: Floats) -> float:
+def _interpolating_mu(problem: Problem, n_alphas: int) -> float:
     """The smoothing for a problem with few support vectors, which is close to a hard margin.
 
     Without it, each Newton step would be cut short by the next row to reach the margin.
     """
-    if np.count_nonzero(alpha) > 3 * alpha.shape[1] * problem.rows.width:
+    if n_alphas > 3 * problem.target.shape[1] * problem.rows.width:
         return 0.0
     mu = 0.3 * float(np.mean(problem.cost * problem.rows.squared_norms()[problem.index]))
     return mu if mu > 20 * problem.loss.curvature else 0.0

@@ -21,6 +21,8 @@ from fastsvm._linear.tracker import Tracker
 from fastsvm._runtime.arrays import Floats, Indices
 
 inner = loops.inner
+# The cost of one turn of descent's loop in Python, in cycles.
+SWEEP_OVERHEAD = 2e4
 
 
 class Sweep(TypedDict):
@@ -58,6 +60,10 @@ class Loss(Protocol):
     def zone(self, target: Floats, alpha: Floats) -> Indices:
         """The positions of the free alphas, where the smoothed loss is quadratic."""
 
+    def edges(self, terms: loops.Terms, drift: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        """For rows in the zone: a direction for each alpha, as like its `drift` as may be, the
+        dual's slope along it, and how far back and ahead the dual stays smooth."""
+
     def sweep(
         self, steps: loops.Steps, terms: loops.Terms, order: Indices, weights: Floats, band: float
     ) -> Sweep:
@@ -83,6 +89,11 @@ class Problem:
     @property
     def target_size(self) -> float:
         return float(np.abs(self.target).sum()) / len(self.index)
+
+    @property
+    def pass_work(self) -> float:
+        """The cycles that coordinate descent takes to visit every row."""
+        return len(self.index) * (2 * self.rows.mean_entries + 60) + SWEEP_OVERHEAD
 
     def terms(self, alpha: Floats | None = None) -> loops.Terms:
         """Terms with the residuals of zero weights."""

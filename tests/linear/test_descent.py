@@ -5,21 +5,25 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
-from fastsvm._linear import damping, descent
+from fastsvm import LinearSVC
+from fastsvm._linear import damping, descent, drift
 from fastsvm._linear.compiled import loops
 from fastsvm._linear.problem import Problem
 from fastsvm._linear.tracker import Tracker
 from fastsvm._runtime.threads import Monitor
 
 
-def posed(name, X):
+def posed(name, X, C=1.0):
     labels = np.random.default_rng(1).integers(5, size=X.shape[0])
     if name == "crammer_singer":
         loss, target = loops.SimplexLoss(), np.eye(5)[labels]
     else:
-        loss = loops.BoxLoss(one_sided=name != "absolute", squared=name == "squared_hinge")
+        epsilon = 0.3 * (name == "insensitive")
+        loss = loops.BoxLoss(one_sided="hinge" in name, squared="squared" in name, epsilon=epsilon)
         target = np.where(labels < 2, 1.0, -1.0)[:, None]
-    return Problem.posed(loops.DesignMatrix(X, 1.0, Monitor()), loss, target, np.ones(X.shape[0]))
+    return Problem.posed(
+        loops.DesignMatrix(X, 1.0, Monitor()), loss, target, np.full(X.shape[0], C)
+    )
 
 
 def words(n_rows=600):
@@ -69,3 +73,64 @@ def test_damping_and_momentum_each_save_sweeps(name, monkeypatch):
     with_momentum = solve(problem)
     monkeypatch.setattr(descent, "_MOMENTUM_DELAY", np.inf)
     assert with_both < 0.8 * with_momentum and with_momentum < 0.8 * solve(problem)
+
+
+EVERY_LOSS = ["hinge", "squared_hinge", "absolute", "insensitive", "crammer_singer"]
+
+
+def with_repeats(n_rows):
+    """Some rows come twice, as when a text is posted to two groups."""
+    X = words(n_rows) * 5
+    X = sp.hstack([X, 3 * sp.eye_array(n_rows)], format="csr")
+    return X[np.append(np.arange(n_rows), np.arange(12))]
+
+
+@pytest.mark.parametrize("name", EVERY_LOSS)
+@pytest.mark.parametrize("container", [sp.csr_array, lambda X: X[:, :400].toarray().astype("f")])
+def test_a_leap_stays_feasible_and_raises_the_dual(name, container):
+    problem = posed(name, container(with_repeats(150)), C=30.0)
+    terms, weights = problem.terms(), np.zeros((problem.target.shape[1], problem.rows.width))
+    held = damping.Damping(problem, weights)
+    leaps, gains = drift.Drift(problem, held), []
+
+    def dual():
+        return problem.loss.dual_sum(terms) - (problem.dual_weights(terms) ** 2).sum() / 2
+
+    for count in range(1, 6):
+        problem.loss.sweep(held.steps, terms, np.arange(162), weights, np.inf)
+        before = dual()
+        if (alpha := leaps.leap(terms, weights, 1e3 * count)) is not None:
+            assert_allclose(problem.loss.feasible(problem.target, alpha), alpha, atol=1e-13)
+            problem.accept(terms, alpha, weights)
+            gains.append(dual() - before)
+    assert len(gains) == 4 and min(gains) > 0
+
+
+@pytest.mark.parametrize("name", EVERY_LOSS)
+def test_repeated_rows_with_other_targets_do_not_hold_descent_up(name, monkeypatch):
+    def n_iter():
+        problem, tracker = posed(name, with_repeats(400), 1e3), Tracker(1e-4, 400, Monitor(), None)
+        descent.descend(problem, problem.terms(), tracker, patience=1e9, seed=0)
+        return tracker.n_iter if tracker.converged else np.inf
+
+    with_leaps = n_iter()
+    monkeypatch.setattr(drift, "_OVERHEAD", np.inf)
+    assert with_leaps < min(n_iter() / 2, 100)
+
+
+def test_a_squared_loss_near_a_hard_margin_is_left_to_descent(monkeypatch):
+    monkeypatch.setattr("fastsvm._linear.l2.Newton", None)
+    X = with_repeats(1500)
+    model = LinearSVC(C=1000).fit(X, np.random.default_rng(0).integers(2, size=X.shape[0]))
+    assert model.dual_gap_ < 1e-5 * model.objective_
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("width", [1, 7, 31, 32])
+def test_scores_of_narrow_rows(dtype, width):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(40, width)).astype(dtype), rng.normal(size=(1, width + 1))
+    for n in (1, 4, 11):
+        index = rng.integers(40, size=n)
+        scores = loops.DesignMatrix(X, 2.0, Monitor()).multiply(index, weights)
+        assert_allclose(scores, X[index] @ weights[:, :-1].T + 2 * weights[0, -1], atol=1e-13)

@@ -172,6 +172,12 @@ cdef class BoxLoss:
             n_free += (size < bound) & ((size > 0) | no_kink_at_zero)
         return result[:n_free]
 
+    def edges(self, Terms terms, drift):
+        direction, size = np.copysign(1.0, terms.alpha), np.abs(terms.alpha[:, 0])
+        slope = (direction * terms.residual)[:, 0] - self.box.curvature * size - self.box.epsilon
+        past_zero = 0 if self.box.epsilon else self.box.wrong_side
+        return direction, slope, size + past_zero, self.box.bound - size
+
     def sweep(
         self, Steps steps, Terms terms, Py_ssize_t[::1] order, double[:, ::1] weights, double band
     ):

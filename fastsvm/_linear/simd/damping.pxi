@@ -39,6 +39,23 @@ cdef class Steps:
         else:
             damped_add(self.rows.singles + at, self.rows.long_columns + at, scale, shares, w, n)
 
+    def products(self, const Py_ssize_t[::1] index):
+        """How far a unit step of each of these rows moves the score of each."""
+        result = np.empty((index.shape[0], index.shape[0]))
+        cdef double[:, ::1] out = result
+        cdef double[::1] step = np.zeros(self.rows.width)
+        cdef Py_ssize_t i, j, at, start
+        with nogil:
+            for i in range(index.shape[0]):
+                self.rows.poll(0)
+                self.take(index[i], 1, &step[0])
+                for j in range(i + 1):
+                    out[i, j] = out[j, i] = self.rows.dot(index[j], &step[0])
+                start, step[self.rows.width - 1] = self.rows.start(index[i]), 0
+                for at in range(start, self.rows.start(index[i] + 1)):
+                    step[self.rows.column(at, start)] = 0
+        return result
+
 
 def damped_norms(DesignMatrix rows, const Py_ssize_t[::1] index, const float[::1] shares):
     """The sum of shares * x^2 for each of these sparse rows."""

@@ -30,6 +30,8 @@ cdef enum:
     CACHE_LINE = 64
     # For fewer entries, a second loop costs more in a wrong guess of its end than it saves.
     SHORT_ROW = 40
+    # A dense row with fewer entries is too short for vectors.
+    NARROW = 32
     # What a row costs apart from its entries, which take about a cycle each.
     ROW_CYCLES = 10
 
@@ -318,11 +320,37 @@ cdef struct Product:
     Py_ssize_t stride
 
 
+cdef inline void multiply_narrow(
+    Product p, const value_t* values, Py_ssize_t first, Py_ssize_t stop
+) noexcept nogil:
+    """Four rows at a time, so that no sum waits for its last term. The last row may repeat."""
+    cdef Py_ssize_t n = (<DesignMatrix>p.rows).width - 1, j, k
+    cdef const value_t* rows[4]
+    cdef double sums[4]
+    while first < stop:
+        for k in range(4):
+            rows[k] = values + p.index[min(first + k, stop - 1)] * n
+            sums[k] = (<DesignMatrix>p.rows).bias * p.weights[n]
+        for j in range(n):
+            for k in range(4):
+                sums[k] += rows[k][j] * p.weights[j]
+        for k in range(4):
+            p.out[min(first + k, stop - 1)] = sums[k]
+        first += 4
+
+
 cdef void multiply_rows(
     void* context, Py_ssize_t first, Py_ssize_t stop, int worker
 ) noexcept nogil:
     cdef Product p = (<Product*>context)[0]
     cdef Py_ssize_t i, m, width = (<DesignMatrix>p.rows).width
+    if not (<DesignMatrix>p.rows).sparse and width <= NARROW and p.n_outputs == 1:
+        if (<DesignMatrix>p.rows).doubles:
+            multiply_narrow(p, (<DesignMatrix>p.rows).doubles, first, stop)
+            return
+        if (<DesignMatrix>p.rows).singles:
+            multiply_narrow(p, (<DesignMatrix>p.rows).singles, first, stop)
+            return
     for i in range(first, stop):
         if (<DesignMatrix>p.rows).aborted(i):
             return

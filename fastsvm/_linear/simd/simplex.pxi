@@ -150,6 +150,17 @@ cdef class SimplexLoss:
     def zone(self, target, alpha):
         return np.flatnonzero(np.count_nonzero(alpha < target, axis=1) > 1)
 
+    def edges(self, Terms terms, drift):
+        """From the class of the face whose alpha fell most, to that whose alpha rose most."""
+        room, rows = terms.target - terms.alpha, np.arange(terms.n)
+        rising = np.where(room > 0, drift, -INFINITY).argmax(axis=1)
+        others = np.where(room > 0, drift, INFINITY)
+        others[rows, rising] = INFINITY
+        falling, direction = others.argmin(axis=1), np.zeros(room.shape)
+        direction[rows, rising], direction[rows, falling] = 1, -1
+        slope = terms.residual[rows, rising] - terms.residual[rows, falling]
+        return direction, slope, room[rows, falling], room[rows, rising]
+
     def sweep(
         self, Steps steps, Terms terms, Py_ssize_t[::1] order, double[:, ::1] weights, double band
     ):
