@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import sklearn.model_selection
 import sklearn.svm
 from scipy import sparse
@@ -38,6 +39,10 @@ def _as_sparse(X: Any) -> Any:
     return sparse.csr_matrix(np.where(X > 0.8, X, 0))
 
 
+def _as_frame(X: Any) -> Any:
+    return pd.DataFrame(X).add_prefix("column ")
+
+
 def _as_bytes(X: Any) -> Any:
     return np.clip(128 + 30 * X, 0, 255).astype(np.uint8)
 
@@ -53,6 +58,7 @@ FEATURES = {
     "Precomputed kernel": Feature(params={"kernel": "precomputed"}, arrange=rbf_kernel),
     "Kernel function": Feature(params={"kernel": laplacian_kernel}),
     "Sparse rows": Feature(arrange=_as_sparse),
+    "Data frame": Feature(arrange=_as_frame),
     "Bytes": Feature(arrange=_as_bytes),
     "NuSVC": Feature("NuSVC"),
     "SVR": Feature("SVR"),

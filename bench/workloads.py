@@ -183,6 +183,13 @@ GROUPS: dict[str, list[Workload]] = {
         _row("small-svr-l2", "cpu_act", 4000, "std ystd", "LinearSVR",
              loss="squared_epsilon_insensitive"),
     ],
+    # A large C on texts that repeat under two labels, and fits that suit LIBLINEAR's descent.
+    "hard-linear": [
+        _row("text-large-C", "news20", 9000, "tfidf parity", "LinearSVC", C=1000),
+        _row("counts-large-C", "news20", 7000, "parity", "LinearSVC", C=100),
+        _row("svr-small-C", "california", 12_000, "std ystd", "LinearSVR", C=0.01),
+        _row("hinge-classes", "pendigits", 1500, "std", "LinearSVC", loss="hinge"),
+    ],
     "unscaled": [
         _row("magic-linear-unscaled", "magic", 15_000, "", "SVC", kernel="linear", C=10,
              peer_limit=10),

@@ -16,6 +16,8 @@ from fastsvm._runtime.arrays import Floats
 _FIRST_MU = 5.0
 # Descent is not tried if Newton's method should cost fewer passes than this.
 _MIN_PASSES = 3
+# With up to this many alphas in use for each weight, a problem may be close to a hard margin.
+_FEW_PER_WEIGHT = 10
 # Very tall problems start from one row in this many.
 _THINNING = 8
 _MIN_ROWS_TO_THIN = 10_000
@@ -76,7 +78,7 @@ def _interpolating_mu(problem: Problem, n_alphas: int) -> float:
 
     Without it, each Newton step would be cut short by the next row to reach the margin.
     """
-    if n_alphas > 3 * problem.target.shape[1] * problem.rows.width:
+    if n_alphas > _FEW_PER_WEIGHT * problem.target.shape[1] * problem.rows.width:
         return 0.0
     mu = 0.3 * float(np.mean(problem.cost * problem.rows.squared_norms()[problem.index]))
     return mu if mu > 20 * problem.loss.curvature else 0.0
