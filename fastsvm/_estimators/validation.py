@@ -135,7 +135,7 @@ def check_labels(estimator: BaseEstimator, y: Any, n_samples: int) -> tuple[NDAr
     is_vector = type(y) is np.ndarray and y.ndim == 1
     if is_vector and len(y) == n_samples and (found := encode_small_labels(y)):
         return found
-    if getattr(y, "ndim", None) == 1 and len(y) == n_samples and (found := _encode_strings(y)):
+    if getattr(y, "shape", None) == (n_samples,) and (found := _encode_strings(y)):
         return found
     if not (is_vector and y.dtype.kind in "iubU"):
         y = column_or_1d(off_device(y), warn=True)
@@ -153,7 +153,9 @@ def check_labels(estimator: BaseEstimator, y: Any, n_samples: int) -> tuple[NDAr
 def _encode_strings(y: Any) -> tuple[NDArray[Any], Indices] | None:
     """As `np.unique`, if y holds several Python strings. Sorting them all takes longer than a
     linear fit."""
-    if getattr(y.dtype, "kind", None) != "O" or set(map(type, words := y.tolist())) != {str}:
+    holds_objects = getattr(getattr(y, "dtype", None), "kind", None) == "O"
+    words = np.asarray(y).tolist() if holds_objects else []
+    if set(map(type, words)) != {str}:
         return None
     codes = {word: code for code, word in enumerate(sorted(set(words)))}
     labels = np.fromiter(map(codes.get, words), np.intp, len(words))

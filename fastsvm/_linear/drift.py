@@ -80,7 +80,7 @@ def _ascend_in_box(
         if failed:
             break
         down, up = low[free] - point[free], high[free] - point[free]
-        room = np.fmin(np.where(newton > 0, up, down) / newton, 1)
+        room = np.fmin(np.abs(np.where(newton > 0, up, down) / newton), 1)
         lengths = np.sort(room)[np.minimum([0, 1, 3, 7, 15, 31, _MOST_ROWS], len(free) - 1)]
         moves = (lengths[:, None] * newton).clip(down, up)
         gains = moves @ gradient - (moves @ part * moves).sum(axis=1) / 2

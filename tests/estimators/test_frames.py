@@ -81,6 +81,11 @@ def test_labels_come_back_as_from_scikit_learn(labels):
     assert_array_equal(ours.predict(X), theirs.predict(X))
 
 
+def test_words_in_another_library_s_array():
+    words = pytest.importorskip("dask.array").from_array(np.array(["a", "b"], object)[y], chunks=25)
+    assert fastsvm.LinearSVC().fit(X, words).classes_.tolist() == ["a", "b"]
+
+
 def test_a_missing_or_a_single_word_is_refused():
     with pytest.raises(ValueError, match="NaN"):
         fastsvm.SVC().fit(X, pd.Series(["a", "b", np.nan] * 20))

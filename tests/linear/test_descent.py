@@ -134,3 +134,11 @@ def test_scores_of_narrow_rows(dtype, width):
         index = rng.integers(40, size=n)
         scores = loops.DesignMatrix(X, 2.0, Monitor()).multiply(index, weights)
         assert_allclose(scores, X[index] @ weights[:, :-1].T + 2 * weights[0, -1], atol=1e-13)
+
+
+def test_a_variable_that_is_already_optimal_does_not_stop_the_others():
+    with np.errstate(all="ignore"):
+        point, gain = drift._ascend_in_box(
+            np.eye(3), np.array([0, 2, 0.5]), -np.ones(3), np.ones(3)
+        )
+    assert_allclose([*point, gain], [0, 1, 0.5, 1.625])
