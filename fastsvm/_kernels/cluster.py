@@ -72,6 +72,13 @@ class Request(NamedTuple):
     rounded: bool = False
 
 
+@sizeof.register(Request)
+def _size_of_request(request: Request) -> int:
+    """Dask moves a task's lighter inputs. With a request's true size it could move the parts to it,
+    and have one worker answer for all."""
+    return 0
+
+
 class ClusterRows(RemoteRows):
     """The rows of a Dask array, as one `Part` for each worker. `close` frees the workers."""
 

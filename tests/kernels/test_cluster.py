@@ -153,6 +153,27 @@ def test_a_bad_block_is_an_error(value, message, client, sent):
     assert_freed(client)
 
 
+def test_a_large_request_goes_to_the_rows_on_a_slow_network(client, sent, monkeypatch):
+    X, y = problem_for("SVC", 1200, 1)
+    places, usual = [], client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.bandwidth)
+
+    def set_bandwidth(rate, dask_scheduler):
+        dask_scheduler.bandwidth = rate
+
+    def ask_where(rows):
+        client.run_on_scheduler(set_bandwidth, 1e3)
+        request = cluster.Request(np.ones((100_000, 1)), None, False)
+        where = rows.ask(lambda *_: distributed.get_worker().address, np.arange(len(X)), request)
+        places.extend(where[0])
+        raise KeyboardInterrupt
+
+    before_product(monkeypatch, 0, ask_where)
+    with pytest.raises(KeyboardInterrupt):
+        SVC(cache_size=CACHE).fit(da.from_array(X, (300, -1)), y)
+    client.run_on_scheduler(set_bandwidth, usual)
+    assert len(set(places)) == 2
+
+
 def test_ctrl_c_frees_the_workers(client, sent, monkeypatch):
     X, y = problem_for("SVC", 200_000, 1)
 
