@@ -16,8 +16,9 @@ from fastsvm._runtime.arrays import Floats
 _FIRST_MU = 5.0
 # Descent is not tried if Newton's method should cost fewer passes than this.
 _MIN_PASSES = 3
-# With up to this many alphas in use for each weight, a problem may be close to a hard margin.
-_FEW_PER_WEIGHT = 10
+# With up to this many alphas in use for each weight, a problem may be close to a hard margin. The
+# second figure holds if they are under this share of the rows, as noise would put most in use.
+_FEW_PER_WEIGHT, _MOST_PER_WEIGHT, _SMALL_SHARE = 3, 10, 1 / 3
 # Very tall problems start from one row in this many.
 _THINNING = 8
 _MIN_ROWS_TO_THIN = 10_000
@@ -78,7 +79,10 @@ def _interpolating_mu(problem: Problem, n_alphas: int) -> float:
 
     Without it, each Newton step would be cut short by the next row to reach the margin.
     """
-    if n_alphas > _FEW_PER_WEIGHT * problem.target.shape[1] * problem.rows.width:
+    per_weight = (
+        _MOST_PER_WEIGHT if n_alphas < _SMALL_SHARE * problem.target.size else _FEW_PER_WEIGHT
+    )
+    if n_alphas > per_weight * problem.target.shape[1] * problem.rows.width:
         return 0.0
     mu = 0.3 * float(np.mean(problem.cost * problem.rows.squared_norms()[problem.index]))
     return mu if mu > 20 * problem.loss.curvature else 0.0

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 from fastsvm import LinearSVC
-from fastsvm._linear import damping, descent, drift
+from fastsvm._linear import damping, descent, drift, l2
 from fastsvm._linear.compiled import loops
 from fastsvm._linear.problem import Problem
 from fastsvm._linear.tracker import Tracker
@@ -142,3 +142,10 @@ def test_a_variable_that_is_already_optimal_does_not_stop_the_others():
             np.eye(3), np.array([0, 2, 0.5]), -np.ones(3), np.ones(3)
         )
     assert_allclose([*point, gain], [0, 1, 0.5, 1.625])
+
+
+def test_only_few_alphas_among_many_rows_suggest_a_hard_margin():
+    problem = posed("squared_hinge", np.random.default_rng(0).normal(size=(800, 99)), C=10.0)
+    taller = posed("squared_hinge", np.tile(problem.rows.matrix, (5, 1)), C=10.0)
+    assert l2._interpolating_mu(problem, 700) == 0
+    assert l2._interpolating_mu(problem, 250) > 0 and l2._interpolating_mu(taller, 700) > 0
